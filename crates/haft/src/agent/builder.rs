@@ -1,0 +1,138 @@
+//! Setting up an agent.
+
+use std::sync::Arc;
+
+use super::{Agent, Inner, Settings};
+use crate::{
+    Approver, BuildError, Hook, IntoTool, Limits, Model, Tool, ToolChoice, Toolbox, ToolboxBuilder,
+    text::quoted,
+};
+
+/// Collects an agent's tools and settings. Made by [`Agent::builder`].
+#[must_use]
+pub struct AgentBuilder {
+    model: Box<dyn Model>,
+    settings: Settings,
+    own: Option<ToolboxBuilder>,
+    shared: Option<Toolbox>,
+}
+
+impl AgentBuilder {
+    pub(super) fn new(model: Box<dyn Model>) -> Self {
+        let settings = Settings {
+            system: None,
+            limits: Limits::default(),
+            tool_choice: ToolChoice::Auto,
+            parallel_calls: true,
+            max_tokens: model.default_max_tokens(),
+            stream: true,
+        };
+        Self { model, settings, own: None, shared: None }
+    }
+
+    fn with_own(self, change: impl FnOnce(ToolboxBuilder) -> ToolboxBuilder) -> Self {
+        Self { own: Some(change(self.own.unwrap_or_default())), ..self }
+    }
+
+    /// Adds a tool.
+    pub fn tool(self, tool: impl IntoTool) -> Self {
+        self.with_own(|toolbox| toolbox.tool(tool))
+    }
+
+    /// Adds several tools.
+    pub fn tools(self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        self.with_own(|toolbox| toolbox.tools(tools))
+    }
+
+    /// See [`ToolboxBuilder::state`].
+    pub fn state<T: Send + Sync + 'static>(self, state: T) -> Self {
+        self.with_own(|toolbox| toolbox.state(state))
+    }
+
+    /// See [`ToolboxBuilder::allow`].
+    pub fn allow(self, glob: impl Into<String>) -> Self {
+        self.with_own(|toolbox| toolbox.allow(glob))
+    }
+
+    /// See [`ToolboxBuilder::approver`].
+    pub fn approver(self, approver: impl Approver) -> Self {
+        self.with_own(|toolbox| toolbox.approver(approver))
+    }
+
+    /// Adds a hook.
+    pub fn hook(self, hook: impl Hook) -> Self {
+        self.with_own(|toolbox| toolbox.hook(hook))
+    }
+
+    /// Uses a toolbox that is already built, in place of the six methods above.
+    pub fn toolbox(self, toolbox: Toolbox) -> Self {
+        Self { shared: Some(toolbox), ..self }
+    }
+
+    /// Sets the system prompt.
+    pub fn system(mut self, prompt: impl Into<String>) -> Self {
+        let prompt = prompt.into();
+        self.settings.system = (!prompt.trim().is_empty()).then(|| prompt.into());
+        self
+    }
+
+    /// Sets all the limits of a turn.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.settings.limits = limits;
+        self
+    }
+
+    /// Sets [`Limits::max_rounds`].
+    pub fn max_rounds(mut self, rounds: u32) -> Self {
+        self.settings.limits.max_rounds = rounds;
+        self
+    }
+
+    /// The budget of each reply. One that is cut off inside a call is asked for again with
+    /// twice as much, at most twice.
+    pub fn max_tokens(mut self, tokens: u32) -> Self {
+        self.settings.max_tokens = Some(tokens);
+        self
+    }
+
+    /// The choice with which each turn begins. A forced one returns to auto once it is met.
+    pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
+        self.settings.tool_choice = choice;
+        self
+    }
+
+    /// Whether one reply may hold several calls. If not, only its first runs. On by default.
+    pub fn parallel_calls(mut self, parallel: bool) -> Self {
+        self.settings.parallel_calls = parallel;
+        self
+    }
+
+    /// Whether replies are streamed, which lets reads start early. On by default.
+    pub fn stream(mut self, stream: bool) -> Self {
+        self.settings.stream = stream;
+        self
+    }
+
+    /// Checks the tools and settings.
+    pub fn build(self) -> Result<Agent, BuildError> {
+        let toolbox = match (self.shared, self.own) {
+            (Some(shared), None) => shared,
+            (None, own) => own.unwrap_or_default().build()?,
+            (Some(_), Some(_)) => {
+                return Err(BuildError::Setting(
+                    "this agent was given a built toolbox, so its tools, state, allow list, \
+                     approver and hooks belong on that toolbox's builder"
+                        .into(),
+                ));
+            }
+        };
+        if let ToolChoice::Tool(name) = &self.settings.tool_choice
+            && toolbox.definitions().all(|tool| tool.name != *name)
+        {
+            let message = format!("tool_choice names {}, which is not a tool", quoted([name]));
+            return Err(BuildError::Setting(message));
+        }
+        let (model, settings) = (self.model, self.settings);
+        Ok(Agent(Arc::new(Inner { model, toolbox, settings, output_schemas: Default::default() })))
+    }
+}

@@ -1,0 +1,161 @@
+//! Does the waiting and the I/O that a run asks for.
+
+use std::{convert::Infallible, time::Duration};
+
+use futures_util::{
+    FutureExt, Stream, StreamExt,
+    future::{BoxFuture, ready},
+    stream,
+};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{Agent, requester::Requester};
+use crate::{
+    Event, OutputSchema, Run, Stop, StopReason,
+    event::Listener,
+    journal::{Durability, Journal, JournalError},
+    run::{Record, Step},
+    text::with_causes,
+    toolbox::{Executor, Halt, Invoker, Unattended},
+    trace,
+};
+
+/// Moves one run on until it stops. Made by [`Agent::drive`].
+///
+/// Await it for the [`Stop`], or take its [`events`](Self::events). Dropping either midway
+/// cancels the run, and leaves a history that can be sent again.
+#[must_use = "a driver does nothing until it is awaited"]
+pub struct Driver<'a> {
+    agent: &'a Agent,
+    run: &'a mut Run,
+    listeners: Vec<Box<dyn Fn(Event) + Send + Sync + 'a>>,
+    cancellation: Option<CancellationToken>,
+    journal: Option<&'a mut dyn Journal>,
+    output: Option<OutputSchema>,
+}
+
+impl<'a> Driver<'a> {
+    pub(super) fn new(agent: &'a Agent, run: &'a mut Run) -> Self {
+        Self { agent, run, listeners: Vec::new(), cancellation: None, journal: None, output: None }
+    }
+
+    /// Calls `listener` with each event.
+    pub fn on_event(mut self, listener: impl Fn(Event) + Send + Sync + 'a) -> Self {
+        self.listeners.push(Box::new(listener));
+        self
+    }
+
+    /// Cancels the run when `token` fires. Unlike a drop, this lets running tools report what
+    /// they have, and stores the stop in the journal.
+    pub fn cancel_on(self, token: CancellationToken) -> Self {
+        Self { cancellation: Some(token), ..self }
+    }
+
+    /// Stores the run as it goes. The intent to write is durable before each write starts.
+    pub fn journal(self, journal: &'a mut dyn Journal) -> Self {
+        Self { journal: Some(journal), ..self }
+    }
+
+    /// Makes the answer a value, which [`Run::output`] then holds.
+    pub fn output(self, schema: OutputSchema) -> Self {
+        Self { output: Some(schema), ..self }
+    }
+
+    /// The run's events, ending with [`Event::Stopped`]. The run goes on only while the stream
+    /// is polled.
+    pub fn events(self) -> impl Stream<Item = Event> + Send + Unpin + 'a {
+        let (sender, events) = futures_channel::mpsc::unbounded();
+        let driver = self.on_event(move |event| drop(sender.unbounded_send(event)));
+        stream::select(events, driver.into_future().into_stream().filter_map(|_| ready(None)))
+    }
+
+    async fn until_stopped(self) -> Stop {
+        let Self { agent, run, listeners, cancellation, journal, output } = self;
+        let run = CancelOnDrop(run);
+        let (run, agent) = (&mut *run.0, &*agent.0);
+        let tell_all = |event: Event| listeners.iter().for_each(|listen| listen(event.clone()));
+        let listener = Listener((!listeners.is_empty()).then_some(&tell_all));
+
+        let max_time = agent.settings.limits.max_time;
+        // A child, so that running out of time does not cancel the application's own token.
+        let token = cancellation.as_ref().map(CancellationToken::child_token);
+        let token = token.or_else(|| max_time.map(|_| CancellationToken::new()));
+        let (halt, scope) = (Halt(token.as_ref()), &agent.toolbox.scope(run));
+        let invoker = Invoker { toolbox: &agent.toolbox, scope, listener, halt };
+        let journal = journal.map(|journal| journal as &mut dyn Journal);
+        let mut executor = Executor::new(invoker, journal, Unattended::Pause);
+        let mut requester = Requester::new(agent, invoker, output.as_ref());
+
+        let steps = async {
+            run.resume();
+            loop {
+                if halt.has_fired() && run.stop().is_none() {
+                    executor.drop_early();
+                    let cancelled = cancellation.as_ref().is_some_and(|token| token.is_cancelled());
+                    match max_time.filter(|_| !cancelled) {
+                        Some(limit) => run.abandon(out_of_time(limit)),
+                        None => run.cancel(),
+                    }
+                }
+                let step = run.next(&agent.settings.limits);
+                executor.save(run, Durability::Crash).await?;
+                match step {
+                    Step::Request => requester.request(run, &mut executor).await,
+                    Step::Execute => executor.finish_round(run).await?,
+                    Step::Stop(stop) => return Ok(stop),
+                }
+            }
+        };
+        let outcome: Result<Stop, JournalError> = tokio::select! {
+            biased;
+            never = halt_after(max_time, halt) => match never {},
+            outcome = steps => outcome,
+        };
+        let stop = outcome.unwrap_or_else(|error| {
+            // Open calls stay open, as after a crash, so that nothing is lost.
+            let stop = Stop::new(StopReason::JournalError, with_causes(&*error));
+            if run.stop().is_none() {
+                run.record(Record::Stopped(stop.clone()));
+            }
+            stop
+        });
+        listener.emit(|| Event::Stopped(stop.clone()));
+        stop
+    }
+}
+
+impl<'a> IntoFuture for Driver<'a> {
+    type Output = Stop;
+    type IntoFuture = BoxFuture<'a, Stop>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let span = trace::agent(self.run, &*self.agent.0.model);
+        let work = self.until_stopped().instrument(span.clone());
+        Box::pin(work.inspect(move |stop| trace::agent_ended(&span, stop)))
+    }
+}
+
+async fn halt_after(limit: Option<Duration>, halt: Halt<'_>) -> Infallible {
+    if let (Some(limit), Some(token)) = (limit, halt.0) {
+        tokio::time::sleep(limit).await;
+        token.cancel();
+    }
+    std::future::pending().await
+}
+
+fn out_of_time(limit: Duration) -> Stop {
+    let limit = humantime::format_duration(limit);
+    Stop::new(StopReason::MaxTime, format!("the run reached its time limit of {limit}"))
+}
+
+/// Keeps a dropped run from starting its leftover writes when it is next driven.
+struct CancelOnDrop<'a>(&'a mut Run);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        if self.0.stop().is_none() {
+            self.0.cancel();
+        }
+    }
+}

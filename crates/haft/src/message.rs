@@ -1,0 +1,142 @@
+//! The conversation, in a form that belongs to no provider.
+
+use std::{borrow::Cow, sync::Arc};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+
+use crate::{ToolCall, ToolResult};
+
+/// One step of a conversation.
+///
+/// A reply and the results of its calls are one value, so a history cannot hold a call without
+/// a result, or a result without a call.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    /// What the user said, or a note from the runtime to the model.
+    User(Arc<[Content]>),
+    /// What the model said, and what came of it.
+    Model {
+        /// The model's reply.
+        reply: Arc<Reply>,
+        /// One result for each of the reply's calls, in call order.
+        results: Vec<Arc<ToolResult>>,
+    },
+}
+
+impl Message {
+    /// Each of a reply's calls with its result. A user's message has none.
+    pub fn calls_and_results(&self) -> impl Iterator<Item = (&ToolCall, &ToolResult)> {
+        let (calls, results): (&[_], &[_]) = match self {
+            Self::User(_) => (&[], &[]),
+            Self::Model { reply, results } => (&reply.calls, results),
+        };
+        calls.iter().zip(results).map(|(call, result)| (&**call, &**result))
+    }
+}
+
+/// A piece of a prompt or of a tool's result.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    /// Plain text, or JSON as text.
+    Text(String),
+    /// A picture.
+    Image(Image),
+}
+
+impl Content {
+    /// The text, unless this is an image.
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Image(_) => None,
+        }
+    }
+
+    /// The image, if this is one.
+    pub fn as_image(&self) -> Option<&Image> {
+        match self {
+            Self::Text(_) => None,
+            Self::Image(image) => Some(image),
+        }
+    }
+
+    pub(crate) fn is_blank(&self) -> bool {
+        self.as_text().is_some_and(|text| text.trim_start().is_empty())
+    }
+
+    /// The text pieces, one to a line.
+    pub fn join_text(content: &[Self]) -> Cow<'_, str> {
+        match content {
+            [Self::Text(text)] => text.into(),
+            _ => content.iter().filter_map(Self::as_text).collect::<Vec<_>>().join("\n").into(),
+        }
+    }
+}
+
+impl<T: Into<String>> From<T> for Content {
+    fn from(text: T) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<Image> for Content {
+    fn from(image: Image) -> Self {
+        Self::Image(image)
+    }
+}
+
+/// A picture, held as providers take it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Image {
+    /// Such as `image/png`.
+    pub media_type: String,
+    /// The file's bytes in standard base64.
+    pub base64: String,
+}
+
+impl Image {
+    /// An image from a file's bytes.
+    pub fn new(media_type: impl Into<String>, bytes: impl AsRef<[u8]>) -> Self {
+        Self { media_type: media_type.into(), base64: BASE64_STANDARD.encode(bytes) }
+    }
+}
+
+/// One reply of a model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reply {
+    /// What it said to the user.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub text: String,
+    /// The tools that it asked for, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Arc<ToolCall>>,
+    /// The same reply as its provider wrote it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub native: Option<Native>,
+    /// Whether the provider ran a tool of its own, such as a web search, and showed the model
+    /// text that a stranger may have written.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub untrusted: bool,
+}
+
+impl Reply {
+    /// Providers refuse a history that holds such a reply.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.text.trim().is_empty() && self.calls.is_empty() && self.native.is_none()
+    }
+}
+
+/// A reply in its provider's own form, with thinking, signatures and unknown blocks. It goes
+/// back to that provider untouched, and to no other.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Native {
+    /// The dialect and host that wrote it, such as `anthropic@api.anthropic.com`.
+    pub origin: Arc<str>,
+    /// A hash of the system prompt and tools that the model saw. Thinking is tied to them.
+    pub prefix: u32,
+    /// The reply's blocks, as JSON text.
+    pub json: String,
+}

@@ -1,0 +1,44 @@
+//! The tools that a model is shown.
+
+use std::{
+    any::Any,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use crate::{Definition, tool::Need};
+
+/// The tools on offer in a request. A toolbox makes each distinct set once and shares it among
+/// runs, so that a model can encode it once.
+#[derive(Debug, Default)]
+pub struct Offer {
+    tools: Vec<Arc<Definition>>,
+    /// State that a run must bring, each with a tool that takes it.
+    pub(crate) needs: Vec<(Need, String)>,
+    prepared: Mutex<Vec<(u64, Arc<dyn Any + Send + Sync>)>>,
+}
+
+impl Offer {
+    pub(crate) fn new(tools: Vec<Arc<Definition>>, needs: Vec<(Need, String)>) -> Self {
+        Self { tools, needs, prepared: Mutex::default() }
+    }
+
+    /// The tools, in the order in which they were added.
+    pub fn definitions(&self) -> &[Arc<Definition>] {
+        &self.tools
+    }
+
+    /// A value derived from these tools, made once for each type and key.
+    pub fn prepared<T: Any + Send + Sync>(&self, key: u64, make: impl FnOnce() -> T) -> Arc<T> {
+        let mut prepared = self.prepared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut candidates = prepared.iter().filter(|(candidate, _)| *candidate == key);
+        candidates.find_map(|(_, value)| Arc::clone(value).downcast().ok()).unwrap_or_else(|| {
+            let value = Arc::new(make());
+            prepared.push((key, value.clone()));
+            value
+        })
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.tools.iter().any(|tool| tool.name == name)
+    }
+}

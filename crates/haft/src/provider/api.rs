@@ -1,0 +1,207 @@
+//! The APIs that Haft speaks, and where their addresses and keys come from.
+
+use std::{fmt, str::FromStr};
+
+use super::{
+    Provider, Rules,
+    concession::{Concession, Concessions},
+    dialect::{self, Dialect},
+    rules,
+};
+use crate::BuildError;
+
+/// An HTTP API for models. It parses from and displays as the prefix of a model's name in a
+/// manifest, such as `openai-chat`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Api {
+    /// Anthropic Messages.
+    Anthropic,
+    /// OpenAI Responses.
+    OpenAi,
+    /// Chat Completions, at OpenAI or any compatible server.
+    OpenAiChat,
+    /// Chat Completions at a local Ollama.
+    Ollama,
+    /// Gemini's `generateContent`.
+    Gemini,
+}
+
+struct Profile {
+    name: &'static str,
+    /// As the OpenTelemetry conventions name it.
+    vendor: &'static str,
+    base_url: &'static str,
+    base_url_variables: &'static [&'static str],
+    key_variable: Option<&'static str>,
+    dialect: &'static dyn Dialect,
+    rules: &'static Rules,
+}
+
+const OPENAI: Profile = Profile {
+    name: "openai",
+    vendor: "openai",
+    base_url: "https://api.openai.com/v1",
+    base_url_variables: &["OPENAI_BASE_URL"],
+    key_variable: Some("OPENAI_API_KEY"),
+    dialect: &dialect::Responses,
+    rules: &rules::OPENAI,
+};
+const OPENAI_CHAT: Profile = Profile { name: "openai-chat", dialect: &dialect::Chat, ..OPENAI };
+const OLLAMA: Profile = Profile {
+    name: "ollama",
+    vendor: "ollama",
+    base_url: "http://localhost:11434/v1",
+    base_url_variables: &["OLLAMA_BASE_URL"],
+    key_variable: None,
+    ..OPENAI_CHAT
+};
+const ANTHROPIC: Profile = Profile {
+    name: "anthropic",
+    vendor: "anthropic",
+    base_url: "https://api.anthropic.com",
+    base_url_variables: &["ANTHROPIC_BASE_URL"],
+    key_variable: Some("ANTHROPIC_API_KEY"),
+    dialect: &dialect::Messages,
+    rules: &rules::ANTHROPIC,
+};
+const GEMINI: Profile = Profile {
+    name: "gemini",
+    vendor: "gcp.gemini",
+    base_url: "https://generativelanguage.googleapis.com",
+    base_url_variables: &["GOOGLE_GEMINI_BASE_URL", "GEMINI_BASE_URL"],
+    key_variable: Some("GEMINI_API_KEY"),
+    dialect: &dialect::GenerateContent,
+    rules: &rules::GEMINI,
+};
+
+impl Api {
+    /// Every API.
+    pub const ALL: [Self; 5] =
+        [Self::Anthropic, Self::OpenAi, Self::OpenAiChat, Self::Ollama, Self::Gemini];
+
+    fn profile(self) -> &'static Profile {
+        match self {
+            Self::Anthropic => &ANTHROPIC,
+            Self::OpenAi => &OPENAI,
+            Self::OpenAiChat => &OPENAI_CHAT,
+            Self::Ollama => &OLLAMA,
+            Self::Gemini => &GEMINI,
+        }
+    }
+
+    /// Connects to `model`.
+    ///
+    /// Without `base_url`, the address comes from the vendor's `*_BASE_URL` variable, or is the
+    /// vendor's own. Without `key`, the vendor's `*_API_KEY` is sent to those two addresses, and
+    /// to no other.
+    pub fn connect(
+        self,
+        model: &str,
+        base_url: Option<&str>,
+        key: Option<&str>,
+    ) -> Result<Provider, BuildError> {
+        let profile = self.profile();
+        let from_env = profile.base_url_variables.iter().find_map(|name| variable(name));
+        let base_url = base_url.or(from_env.as_deref()).unwrap_or(profile.base_url);
+        let is = |other: &str| other.trim_end_matches('/') == base_url.trim_end_matches('/');
+        let provider = Provider::new(self, base_url, model)?;
+        if let Some(key) = key {
+            return provider.api_key(key);
+        }
+        let entitled = is(profile.base_url) || from_env.as_deref().is_some_and(is);
+        match profile.key_variable.filter(|_| entitled).map(|name| (name, variable(name))) {
+            Some((_, Some(key))) => provider.api_key(&key),
+            Some((variable, None)) if is(profile.base_url) => {
+                Err(BuildError::MissingKey { variable })
+            }
+            _ => Ok(provider),
+        }
+    }
+
+    /// The environment variable that holds the vendor's key.
+    pub fn key_variable(self) -> Option<&'static str> {
+        self.profile().key_variable
+    }
+
+    /// What this API accepts in a tool's definition.
+    pub fn rules(self) -> &'static Rules {
+        self.profile().rules
+    }
+
+    pub(super) fn dialect(self) -> &'static dyn Dialect {
+        self.profile().dialect
+    }
+
+    pub(super) fn vendor(self) -> &'static str {
+        self.profile().vendor
+    }
+
+    /// Ollama ignores `max_completion_tokens` without an error, so it cannot be learned.
+    pub(super) fn concessions(self) -> Concessions {
+        Concessions::default().set(Concession::OldMaxTokens, self == Self::Ollama)
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+impl fmt::Display for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.profile().name)
+    }
+}
+
+impl FromStr for Api {
+    type Err = BuildError;
+
+    fn from_str(name: &str) -> Result<Self, BuildError> {
+        let named = |api: &Self| api.profile().name.eq_ignore_ascii_case(name);
+        Self::ALL.into_iter().find(named).ok_or_else(|| {
+            let known = crate::text::quoted(Self::ALL.map(|api| api.profile().name));
+            BuildError::Setting(format!("unknown provider `{name}`; the providers are {known}"))
+        })
+    }
+}
+
+macro_rules! entry_points {
+    ($($(#[$doc:meta])* $api:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug)]
+        pub enum $api {}
+
+        impl $api {
+            /// The model at the vendor's address, or at that of its `*_BASE_URL` variable, with
+            /// the key from the environment.
+            pub fn from_env(model: &str) -> Result<Provider, BuildError> {
+                Api::$api.connect(model, None, None)
+            }
+
+            /// The model at the vendor's address, or at that of its `*_BASE_URL` variable, with
+            /// this key.
+            pub fn with_key(model: &str, key: &str) -> Result<Provider, BuildError> {
+                Api::$api.connect(model, None, Some(key))
+            }
+
+            /// The model at another address. It gets no key unless [`Provider::api_key`] gives
+            /// one.
+            pub fn at(base_url: &str, model: &str) -> Result<Provider, BuildError> {
+                Provider::new(Api::$api, base_url, model)
+            }
+        }
+    )*};
+}
+
+entry_points! {
+    /// Anthropic Messages. Reads `ANTHROPIC_API_KEY`; the address has no `/v1`.
+    Anthropic,
+    /// OpenAI Responses. Reads `OPENAI_API_KEY`; the address ends in `/v1`.
+    OpenAi,
+    /// Chat Completions. Reads `OPENAI_API_KEY`; the address ends in `/v1`.
+    OpenAiChat,
+    /// Chat Completions at `http://localhost:11434/v1`, with no key.
+    Ollama,
+    /// Gemini. Reads `GEMINI_API_KEY`; the address has no `/v1beta`.
+    Gemini,
+}

@@ -1,0 +1,160 @@
+//! Reads the errors of every dialect, and decides whether waiting can cure them.
+
+use std::{
+    fmt::Display,
+    time::{Duration, SystemTime},
+};
+
+use reqwest::{StatusCode, header::HeaderMap};
+use serde_json::Value;
+
+use super::concession::mentions;
+use crate::{
+    model::{ModelError, ModelErrorKind as Kind},
+    schema::walk::list,
+    text::shorten,
+};
+
+const MAX_MESSAGE: usize = 2000;
+const QUOTA: &[&str] = &[
+    "insufficient_quota",
+    "billing_error",
+    "credit balance",
+    "credit_balance",
+    "spend limit",
+    "spend_limit",
+    "spend cap",
+    "spend_cap",
+    "spending",
+    "usage limits",
+    "perday",
+];
+const CONTEXT: &[&str] = &[
+    "context_length_exceeded",
+    "exceed_context_size",
+    "prompt is too long",
+    "context length",
+    "context window",
+    "context limit",
+    "maximum number of tokens allowed",
+    "request_too_large",
+];
+const AUTHENTICATION: &[&str] = &[
+    "authentication_error",
+    "permission_error",
+    "api_key_invalid",
+    "invalid_api_key",
+    "incorrect api key",
+];
+const TRANSIENT: &[&str] =
+    &["overloaded", "api_error", "server_error", "timeout", "unavailable", "internal"];
+
+/// One attempt's error.
+pub struct Failure {
+    pub error: ModelError,
+    pub retry: bool,
+    /// How long the server asked to be left alone.
+    pub wait: Option<Duration>,
+}
+
+impl Failure {
+    fn new(kind: Kind, message: impl Into<String>) -> Self {
+        let retry = matches!(kind, Kind::RateLimit | Kind::Unavailable);
+        Self { error: ModelError::new(kind, message), retry, wait: None }
+    }
+
+    /// The connection failed, or the reply did not arrive whole.
+    pub fn broken(message: impl Into<String>) -> Self {
+        Self::new(Kind::Unavailable, message)
+    }
+
+    pub fn ended_early() -> Self {
+        Self::broken("the reply ended before it was complete")
+    }
+
+    pub fn garbled(why: &dyn Display, text: &str) -> Self {
+        Self::broken(
+            format!("the reply cannot be read ({why}) {}", shorten(text.trim(), 200)).trim_end(),
+        )
+    }
+
+    pub fn lasting(message: impl Into<String>) -> Self {
+        Self { retry: false, ..Self::broken(message) }
+    }
+
+    pub fn from_response(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
+        let header = |name| headers.get(name)?.to_str().ok().map(str::trim);
+        let mut failure = Self::from_body(Some(status.as_u16()), body);
+        if failure.error.message.is_empty() {
+            failure.error.message = status.canonical_reason().unwrap_or("no message").into();
+        }
+        if let Some(location) = header("location").filter(|_| status.is_redirection()) {
+            failure.error.message = format!("redirected to {location}; set the base URL to suit");
+        }
+        let date = |text| httpdate::parse_http_date(text).ok();
+        let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
+        failure.wait = (header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000))
+            .or_else(|| {
+                header("retry-after")
+                    .and_then(|text| seconds(text).or_else(|| date(text).map(until)))
+            })
+            .or(failure.wait);
+        failure.retry =
+            header("x-should-retry").and_then(|says| says.parse().ok()).unwrap_or(failure.retry);
+        failure
+    }
+
+    /// Reads an error's body, or an error event inside a reply with status 200.
+    pub fn from_body(status: Option<u16>, body: &str) -> Self {
+        let document: Value = serde_json::from_str(body).unwrap_or_default();
+        let envelope = document.get(0).unwrap_or(&document);
+        let error = envelope.get("error").filter(|error| !error.is_null()).unwrap_or(envelope);
+        let message =
+            [&error["message"], &error["detail"], error].into_iter().find_map(Value::as_str);
+        let mut message = shorten(message.unwrap_or(body).trim(), MAX_MESSAGE);
+        // A gateway's own message says little, and the upstream one is beside it.
+        if let Some(upstream) = error["metadata"]["raw"].as_str() {
+            message += &format!(": {}", shorten(upstream, MAX_MESSAGE));
+        }
+
+        let code = |key| error[key].as_u64().filter(|code| (400..600).contains(code));
+        let status = status.or_else(|| Some(code("code").or_else(|| code("status_code"))? as u16));
+        let labels = ["type", "code", "status", "details"].map(|key| &error[key]);
+        let labels: String = labels
+            .iter()
+            .filter(|l| !l.is_null() && **l != "error")
+            .map(|l| l.to_string())
+            .collect();
+        let mut failure = Self::new(classify(status, &labels, &message), message);
+        failure.error.status = status;
+        let delay = |detail: &Value| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?);
+        failure.wait = list(&error["details"]).iter().find_map(delay);
+        failure
+    }
+}
+
+fn classify(status: Option<u16>, labels: &str, message: &str) -> Kind {
+    let says = |clues| mentions(labels, clues) || mentions(message, clues);
+    match status {
+        _ if mentions(labels, &["tool_use_failed"]) => Kind::MalformedReply,
+        Some(402) => Kind::Quota,
+        Some(400 | 403 | 429) | None if says(QUOTA) => Kind::Quota,
+        Some(401 | 403) => Kind::Authentication,
+        Some(429) => Kind::RateLimit,
+        Some(413) => Kind::ContextFull,
+        _ if says(CONTEXT) => Kind::ContextFull,
+        // llama.cpp answers 500 when it was started without a flag that it needs.
+        Some(500) if mentions(message, &["requires --"]) => Kind::InvalidRequest,
+        Some(408 | 409 | 500 | 502..) => Kind::Unavailable,
+        _ if says(AUTHENTICATION) => Kind::Authentication,
+        None if mentions(labels, &["rate_limit", "slow_down", "resource_exhausted"]) => {
+            Kind::RateLimit
+        }
+        None if labels.is_empty() || mentions(labels, TRANSIENT) => Kind::Unavailable,
+        _ => Kind::InvalidRequest,
+    }
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok()
+}

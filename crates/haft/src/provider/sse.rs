@@ -1,0 +1,92 @@
+//! Splits a reply into server-sent events, wherever the network split its bytes.
+
+use memchr::memchr2;
+
+use super::failure::Failure;
+
+type Outcome<T = ()> = Result<T, Box<Failure>>;
+
+/// Servers mislabel their replies and ignore `stream`, so the first byte decides the framing.
+#[derive(Default)]
+pub struct Framer {
+    framing: Option<Framing>,
+    /// An unfinished line, or the document so far.
+    buffer: Vec<u8>,
+    /// The data of the event so far.
+    data: Vec<u8>,
+    /// Whether the last chunk ended in CR, which an LF may follow.
+    after_cr: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Framing {
+    Document,
+    Events,
+}
+
+impl Framer {
+    /// Hands on the data of each event that `chunk` completes.
+    pub fn push(&mut self, mut chunk: &[u8], mut on_event: impl FnMut(&str) -> Outcome) -> Outcome {
+        if self.framing.is_none() {
+            let is_lead_in =
+                |byte: &u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
+            let Some(start) = chunk.iter().position(|byte| !is_lead_in(byte)) else {
+                return Ok(());
+            };
+            chunk = &chunk[start..];
+            let is_event = chunk[0] == b':' || chunk[0].is_ascii_lowercase();
+            self.framing = Some(if is_event { Framing::Events } else { Framing::Document });
+        }
+        if self.framing == Some(Framing::Document) {
+            self.buffer.extend_from_slice(chunk);
+            return Ok(());
+        }
+        while !chunk.is_empty() {
+            if std::mem::take(&mut self.after_cr) && chunk[0] == b'\n' {
+                chunk = &chunk[1..];
+            }
+            let Some(end) = memchr2(b'\n', b'\r', chunk) else { break };
+            self.after_cr = chunk[end] == b'\r';
+            if self.buffer.is_empty() {
+                take_line(&chunk[..end], &mut self.data, &mut on_event)?;
+            } else {
+                self.buffer.extend_from_slice(&chunk[..end]);
+                take_line(&self.buffer, &mut self.data, &mut on_event)?;
+                self.buffer.clear();
+            }
+            chunk = &chunk[end + 1..];
+        }
+        self.buffer.extend_from_slice(chunk);
+        Ok(())
+    }
+
+    /// Hands on a last event that lacks its blank line, or returns the reply if it was a document.
+    pub fn finish(mut self, on_event: impl FnMut(&str) -> Outcome) -> Outcome<Option<String>> {
+        if self.framing == Some(Framing::Document) {
+            return String::from_utf8(self.buffer)
+                .map(Some)
+                .map_err(|error| Failure::garbled(&error, "").into());
+        }
+        self.push(b"\n\n\n", on_event).map(|()| None)
+    }
+}
+
+fn take_line(
+    line: &[u8],
+    data: &mut Vec<u8>,
+    on_event: &mut impl FnMut(&str) -> Outcome,
+) -> Outcome {
+    if let Some(more) = line.strip_prefix(b"data:") {
+        data.extend_from_slice(more);
+        data.push(b'\n');
+    } else if line.is_empty() {
+        // Every dialect repeats an event's name inside its data.
+        let text =
+            str::from_utf8(data.trim_ascii()).map_err(|error| Failure::garbled(&error, ""))?;
+        if !text.is_empty() {
+            on_event(text)?;
+        }
+        data.clear();
+    }
+    Ok(())
+}

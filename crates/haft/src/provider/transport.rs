@@ -1,0 +1,152 @@
+//! Sends one request, and feeds its reply to a decoder.
+
+use std::{
+    pin::{Pin, pin},
+    time::Duration,
+};
+
+use reqwest::{Method, Request, Response};
+use tokio::time::{Instant, Sleep};
+
+use super::{
+    Config, assembly::Assembly, body::Body, dialect::Decoder, failure::Failure, sse::Framer,
+};
+use crate::text::with_causes;
+
+const MAX_REPLY_BYTES: usize = 256 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+/// After a stream's last event, how long to wait for its end so that the connection is reused.
+const LINGER: Duration = Duration::from_millis(500);
+
+pub enum Outgoing {
+    Post(Body),
+    /// Fetches the reply with this id.
+    Get(String),
+}
+
+impl Config {
+    pub(super) async fn exchange(
+        &self,
+        outgoing: Outgoing,
+        stream: bool,
+        decoder: &mut dyn Decoder,
+        assembly: &mut Assembly<'_>,
+    ) -> Result<(), Box<Failure>> {
+        let patience =
+            if stream { self.stall_timeout } else { self.stall_timeout.saturating_mul(2) };
+        let mut watchdog = Watchdog { timer: pin!(tokio::time::sleep(patience)), patience };
+        let mut response =
+            watchdog.watch(self.client.execute(self.request(outgoing, stream))).await?;
+        if !response.status().is_success() {
+            return Err(Box::pin(read_error(response, watchdog)).await.into());
+        }
+
+        let (mut framer, mut received) = (Framer::default(), 0);
+        loop {
+            let chunk = match watchdog.watch(response.chunk()).await {
+                Ok(Some(chunk)) => chunk,
+                Ok(None) => break,
+                Err(_) if decoder.is_complete() => return Ok(()),
+                Err(failure) => return Err(failure),
+            };
+            received += chunk.len();
+            if received > MAX_REPLY_BYTES {
+                return Err(Failure::lasting(format!(
+                    "the reply is larger than {} MiB",
+                    MAX_REPLY_BYTES >> 20
+                ))
+                .into());
+            }
+            framer.push(&chunk, |data| decoder.event(data, assembly))?;
+            if decoder.is_complete() {
+                watchdog.shorten_to(LINGER);
+            }
+        }
+        match framer.finish(|data| decoder.event(data, assembly))? {
+            Some(document) => decoder.document(&document, assembly),
+            None => Ok(()),
+        }
+    }
+
+    fn request(&self, outgoing: Outgoing, stream: bool) -> Request {
+        let mut url = self.urls[usize::from(stream)].clone();
+        let (method, body) = match outgoing {
+            Outgoing::Post(body) => (Method::POST, Some(reqwest::Body::wrap(body))),
+            Outgoing::Get(id) => {
+                if let Ok(mut path) = url.path_segments_mut() {
+                    path.push(&id);
+                }
+                (Method::GET, None)
+            }
+        };
+        let mut request = Request::new(method, url);
+        (*request.headers_mut(), *request.body_mut()) = (self.headers.clone(), body);
+        request
+    }
+}
+
+async fn read_error(mut response: Response, mut watchdog: Watchdog<'_>) -> Failure {
+    let mut body = Vec::new();
+    while body.len() < MAX_ERROR_BYTES
+        && let Ok(Some(chunk)) = watchdog.watch(response.chunk()).await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    let mut failure = Failure::from_response(
+        response.status(),
+        response.headers(),
+        &String::from_utf8_lossy(&body),
+    );
+    if response.status() == reqwest::StatusCode::NOT_FOUND {
+        // As often a wrong address as a wrong model.
+        failure.error.message += &format!(" (at {})", response.url().path());
+    }
+    failure
+}
+
+/// Fails a wait that lasts too long. One timer serves all the chunks of a stream, because
+/// setting it for each would cost more than decoding them.
+struct Watchdog<'a> {
+    timer: Pin<&'a mut Sleep>,
+    patience: Duration,
+}
+
+impl Watchdog<'_> {
+    async fn watch<T>(
+        &mut self,
+        work: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, Box<Failure>> {
+        let (mut work, began) = (pin!(work), Instant::now());
+        loop {
+            tokio::select! {
+                biased;
+                outcome = &mut work => return outcome.map_err(|error| connection_failure(error).into()),
+                () = &mut self.timer => {}
+            }
+            if began.elapsed() >= self.patience {
+                let patience = humantime::format_duration(self.patience);
+                return Err(
+                    Failure::broken(format!("the server sent nothing for {patience}")).into()
+                );
+            }
+            self.timer.as_mut().reset(began + self.patience);
+        }
+    }
+
+    fn shorten_to(&mut self, patience: Duration) {
+        if patience < self.patience {
+            self.patience = patience;
+            self.timer.as_mut().reset(Instant::now() + patience);
+        }
+    }
+}
+
+fn connection_failure(error: reqwest::Error) -> Failure {
+    // The rest of the address may hold a credential.
+    let origin = error.url().map(|url| url.origin().ascii_serialization());
+    let cause = with_causes(&error.without_url());
+    Failure::broken(match origin {
+        Some(origin) => format!("the connection to {origin} failed: {cause}"),
+        None => format!("the connection failed: {cause}"),
+    })
+}

@@ -1,0 +1,124 @@
+//! What a run does next, and when it has done too much.
+
+use std::time::Duration;
+
+use super::{Record, Run, variation};
+use crate::{Message, Stop, StopReason, text::shorten};
+
+/// Bounds on one user turn. Each ends the run with its own [`StopReason`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Replies with calls. After the last, the model may still answer. The default is 25.
+    pub max_rounds: u32,
+    /// Rounds in which every call failed. The default is 5.
+    pub max_errors_in_a_row: u32,
+    /// How often the same call may give the same result. The model is warned the last time,
+    /// and stopped if it goes on. A new, successful write starts the count again. The default
+    /// is 3.
+    pub max_repeats: u32,
+    /// Input and output tokens together, checked before each request. None by default.
+    pub max_total_tokens: Option<u64>,
+    /// Time in one [`drive`](crate::Agent::drive). It interrupts what is running. None by
+    /// default.
+    pub max_time: Option<Duration>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_rounds: 25,
+            max_errors_in_a_row: 5,
+            max_repeats: 3,
+            max_total_tokens: None,
+            max_time: None,
+        }
+    }
+}
+
+pub(crate) enum Step {
+    Request,
+    Execute,
+    Stop(Stop),
+}
+
+impl Run {
+    /// Lets a run that stopped short of an answer go on.
+    pub(crate) fn resume(&mut self) {
+        if self.stop.as_ref().is_some_and(|stop| stop.reason != StopReason::Answered) {
+            self.record(Record::Resumed);
+        }
+    }
+
+    pub(crate) fn next(&mut self, limits: &Limits) -> Step {
+        if let Some(stop) = &self.stop {
+            return Step::Stop(stop.clone());
+        }
+        if self.round.is_some() {
+            return Step::Execute;
+        }
+        match self.reached_limit(limits).or_else(|| self.warn_of_repeats(limits)) {
+            Some(stop) => {
+                self.record(Record::Stopped(stop.clone()));
+                Step::Stop(stop)
+            }
+            None => Step::Request,
+        }
+    }
+
+    pub(super) fn has_rounds_left(&self, limits: &Limits) -> bool {
+        self.turn.rounds + self.turn.pauses < limits.max_rounds
+    }
+
+    pub(super) fn round_limit(&self, limits: &Limits) -> Stop {
+        let this_turn = |round: u32| round > self.rounds - self.turn.rounds;
+        let calls = self.calls().filter(|(id, ..)| this_turn(id.round)).map(|(_, call, _)| call);
+        let detail = format!(
+            "the model wanted more than {} rounds{}",
+            limits.max_rounds,
+            variation::describe(calls).map(|calls| format!(". {calls}")).unwrap_or_default()
+        );
+        Stop::new(StopReason::MaxRounds, detail)
+    }
+
+    fn reached_limit(&self, limits: &Limits) -> Option<Stop> {
+        let turn = &self.turn;
+        let Some(last) = self.messages.last() else {
+            return Some(Stop::new(StopReason::SetupError, "the run has no prompt"));
+        };
+        if turn.errors_in_a_row >= limits.max_errors_in_a_row.max(1) {
+            let (call, result) = last.calls_and_results().last()?;
+            let detail = format!(
+                "every call failed in {} rounds in a row. The last, `{}`, gave: {}",
+                turn.errors_in_a_row,
+                shorten(&call.name, 80),
+                shorten(&result.text(), 300),
+            );
+            return Some(Stop::new(StopReason::MaxErrors, detail));
+        }
+        let limit = limits.max_total_tokens.filter(|limit| turn.tokens >= *limit)?;
+        let detail = format!("the turn used {} tokens, and the limit is {limit}", turn.tokens);
+        Some(Stop::new(StopReason::MaxTokens, detail))
+    }
+
+    fn warn_of_repeats(&mut self, limits: &Limits) -> Option<Stop> {
+        let allowed = limits.max_repeats.max(2);
+        while let Some((call, times)) = self.turn.repeats.worst().filter(|(_, n)| *n >= allowed) {
+            let Message::Model { reply, .. } = self.messages.last()? else { return None };
+            if times > allowed {
+                let repeated = reply.calls.get(call.index())?;
+                let detail = format!(
+                    "the model called `{}` with {} and got the same result {times} times",
+                    shorten(&repeated.name, 80),
+                    crate::text::preview(&repeated.arguments),
+                );
+                return Some(Stop::new(StopReason::MaxRepeats, detail));
+            }
+            let warning = format!(
+                "[Warning: you have made this same call {times} times, with the same result. Do \
+                 not repeat it, or the run will stop. Use this result, try something else, or answer.]"
+            );
+            self.record(Record::Warned { call, warning });
+        }
+        None
+    }
+}

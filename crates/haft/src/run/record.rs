@@ -1,0 +1,126 @@
+//! The facts that a run is made of. Their serialised form is the stored format.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    CallId, Caller, Content, Decision, Effect, OutputFault, Pending, Reply, Stop, ToolResult, Usage,
+};
+
+/// A record and its time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Microseconds since 1970.
+    pub at: u64,
+    /// What happened.
+    pub record: Record,
+}
+
+/// One thing that happened in a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Record {
+    /// Always first.
+    Started {
+        /// The run's id.
+        run: Arc<str>,
+        /// Whom it acts for.
+        caller: Arc<Caller>,
+    },
+    /// The user began a turn.
+    Prompted(Arc<[Content]>),
+    /// Haft or a hook told the model something, within a turn.
+    Noted(String),
+    /// The application said that the model has seen untrusted text, from this source.
+    Distrusted(String),
+    /// The model replied. If it made calls, a round begins.
+    Replied {
+        /// The reply.
+        reply: Arc<Reply>,
+        /// What it cost.
+        usage: Usage,
+        /// Whether the next reply continues this one.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        paused: bool,
+    },
+    /// The model proposed a structured output.
+    Proposed {
+        /// The reply that held it.
+        reply: Arc<Reply>,
+        /// What it cost.
+        usage: Usage,
+        /// The valid output, or what is wrong with it.
+        verdict: Result<Value, OutputFault>,
+    },
+    /// A request gave no usable reply.
+    Discarded {
+        /// Why not.
+        reason: String,
+        /// The text that came, which stays out of the history.
+        text: String,
+        /// What it cost.
+        usage: Usage,
+        /// A larger budget for the next reply.
+        raised_budget: Option<u32>,
+    },
+    /// A call waits for a person.
+    Asked(Arc<Pending>),
+    /// A person answered the latest question about a call.
+    Decided {
+        /// The call.
+        call: CallId,
+        /// The answer.
+        decision: Decision,
+    },
+    /// A write is about to run. Without a `Finished` after this, its outcome is unknown.
+    Began(CallId),
+    /// A call has its result.
+    Finished {
+        /// The call.
+        call: CallId,
+        /// What the model is told.
+        result: Arc<ToolResult>,
+        /// What it is not told.
+        execution: Execution,
+    },
+    /// The model repeats itself, so a warning joins a result of the round that just ended.
+    Warned {
+        /// The repeated call.
+        call: CallId,
+        /// What the model is told.
+        warning: String,
+    },
+    /// A stopped run goes on.
+    Resumed,
+    /// The run stopped.
+    Stopped(Stop),
+}
+
+/// How a call was handled.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Execution {
+    /// The tool's effect, if there was such a tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effect: Option<Effect>,
+    /// When the tool began, in microseconds since 1970, or 0 if it did not run.
+    pub started_at: u64,
+    /// How long it ran, in microseconds.
+    pub took: u64,
+    /// Whether the result came from the cache.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cached: bool,
+    /// Whether a stranger may have written the result.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub untrusted: bool,
+    /// The root that the tool is confined to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub root: Option<Arc<str>>,
+    /// What was changed in the arguments before they were checked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<String>,
+}

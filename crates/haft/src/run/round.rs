@@ -1,0 +1,85 @@
+//! One reply's calls on their way to results.
+
+use std::sync::Arc;
+
+use super::Execution;
+use crate::{CallId, Decision, Effect, Pending, Reply, ToolCall, ToolResult};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Round {
+    pub number: u32,
+    pub reply: Arc<Reply>,
+    /// One for each call.
+    pub slots: Vec<Slot>,
+    unfinished: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Slot {
+    /// The latest question to a person, and its answer.
+    pub asked: Option<Arc<Pending>>,
+    pub decision: Option<Decision>,
+    /// Whether the intent to write was recorded.
+    pub began: bool,
+    pub writes: bool,
+    pub untrusted: bool,
+    pub root: Option<Arc<str>>,
+    result: Option<Arc<ToolResult>>,
+}
+
+impl Round {
+    pub fn new(number: u32, reply: Arc<Reply>) -> Self {
+        let unfinished = reply.calls.len();
+        Self { number, slots: vec![Slot::default(); unfinished], reply, unfinished }
+    }
+
+    pub fn slot(&self, call: CallId) -> Option<&Slot> {
+        self.slots.get(call.index()).filter(|_| call.round == self.number)
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = (CallId, &Arc<ToolCall>, &Slot)> {
+        let pairs = self.reply.calls.iter().zip(&self.slots).enumerate();
+        pairs.map(|(index, (call, slot))| (CallId::at(self.number, index), call, slot))
+    }
+
+    pub fn open_calls(&self) -> impl Iterator<Item = (CallId, &Arc<ToolCall>, &Slot)> {
+        self.calls().filter(|(_, _, slot)| slot.result.is_none())
+    }
+
+    /// The first write before `call` that did not succeed.
+    pub fn failed_write_before(&self, call: CallId) -> Option<&ToolCall> {
+        let failed = |slot: &Slot| slot.writes && slot.result().is_some_and(ToolResult::is_error);
+        let mut earlier = self.calls().take(call.index());
+        earlier.find(|(_, _, slot)| failed(slot)).map(|(_, call, _)| &**call)
+    }
+
+    /// Counts a result, and says whether it was the last.
+    pub(super) fn one_more_finished(&mut self) -> bool {
+        self.unfinished -= 1;
+        self.unfinished == 0
+    }
+}
+
+impl Slot {
+    pub fn result(&self) -> Option<&ToolResult> {
+        self.result.as_deref()
+    }
+
+    pub fn pending(&self) -> Option<&Pending> {
+        let open = self.decision.is_none() && self.result.is_none() && !self.began;
+        self.asked.as_deref().filter(|_| open)
+    }
+
+    pub(super) fn finish(&mut self, result: &Arc<ToolResult>, execution: &Execution) {
+        self.result = Some(result.clone());
+        // A tool that has since disappeared has no effect on record.
+        let presumed = self.asked.is_some();
+        self.writes = self.began || execution.effect.map_or(presumed, |e| e != Effect::Read);
+        self.untrusted = execution.untrusted;
+        self.root.clone_from(&execution.root);
+    }
+
+    pub(super) fn into_result(self) -> Option<Arc<ToolResult>> {
+        self.result
+    }
+}

@@ -1,0 +1,149 @@
+//! Checking values against JSON Schemas, and explaining what is wrong.
+
+mod explain;
+mod generate;
+mod repair;
+pub(crate) mod walk;
+
+use std::fmt;
+
+pub use generate::of;
+use jsonschema::Validator;
+use serde_json::Value;
+
+use repair::{Reading, Repair};
+
+/// A list of problems ends after this many.
+const MAX_PROBLEMS: usize = 20;
+
+/// A compiled JSON Schema. Formats are checked, and no `$ref` is ever fetched.
+#[derive(Debug)]
+pub struct Schema {
+    json: Value,
+    validator: Validator,
+}
+
+/// Why a JSON Schema cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct SchemaError(String);
+
+impl Schema {
+    /// Compiles a schema. Without `$schema` it is read as draft 2020-12.
+    pub fn new(json: Value) -> Result<Self, SchemaError> {
+        crate::call::check_depth(&json).map_err(SchemaError)?;
+        let options = jsonschema::options().offline().should_validate_formats(true);
+        match options.build(&json) {
+            Ok(validator) => Ok(Self { json, validator }),
+            Err(error) => Err(SchemaError(explain::invalid_schema(&error))),
+        }
+    }
+
+    /// The schema as it was given.
+    pub fn json(&self) -> &Value {
+        &self.json
+    }
+
+    /// Checks a value as it is.
+    pub fn check(&self, value: &Value) -> Result<(), Problems> {
+        Problems(self.problems(value)).into_result()
+    }
+
+    /// Repairs what models commonly get wrong, then checks the whole schema. Returns a note of
+    /// each repair.
+    ///
+    /// In order: `null` is dropped from optional fields that cannot be null, stringified values
+    /// are decoded where the schema forbids a string, and valid defaults are filled in. A field
+    /// that the schema does not list is refused, unless it sets `additionalProperties`.
+    pub fn accept(&self, value: &mut Value) -> Result<Vec<String>, Problems> {
+        self.repair_and_check(value, Reading::Own)
+    }
+
+    /// Like [`accept`](Self::accept), but it adds nothing and refuses only what the schema does.
+    pub fn accept_literally(&self, value: &mut Value) -> Result<Vec<String>, Problems> {
+        self.repair_and_check(value, Reading::Literal)
+    }
+
+    fn repair_and_check(
+        &self,
+        value: &mut Value,
+        reading: Reading,
+    ) -> Result<Vec<String>, Problems> {
+        let Repair { notes, unknown, defaults, .. } = Repair::run(&self.json, value, reading);
+        let mut problems = self.problems(value);
+        if !problems.is_empty() && !defaults.is_empty() {
+            problems = self.withdraw_bad_defaults(value, &defaults, &problems);
+        }
+        // The validator reports unknown fields too, but without suggestions.
+        problems.retain(|problem| unknown.iter().all(|field| field.pointer != problem.pointer));
+        problems.extend(unknown);
+        Problems(problems).into_result().map(|()| notes)
+    }
+
+    /// The model must never be blamed for a default that its author got wrong.
+    fn withdraw_bad_defaults(
+        &self,
+        value: &mut Value,
+        defaults: &[String],
+        problems: &[Problem],
+    ) -> Vec<Problem> {
+        let (blamed, others): (Vec<_>, Vec<_>) = defaults.iter().partition(|default| {
+            problems.iter().take(MAX_PROBLEMS).any(|problem| problem.is_within(default))
+        });
+        let mut withdraw = |pointers: Vec<&String>| {
+            pointers.into_iter().for_each(|pointer| walk::remove(value, pointer));
+            self.problems(value)
+        };
+        let remaining = withdraw(blamed);
+        if remaining.is_empty() { remaining } else { withdraw(others) }
+    }
+
+    fn problems(&self, value: &Value) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        if !self.validator.is_valid(value) {
+            for error in self.validator.iter_errors(value).take(MAX_PROBLEMS + 1) {
+                explain::problem(&error, &self.json, &mut problems);
+            }
+        }
+        problems
+    }
+}
+
+/// One wrong field.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// Where it is, as a JSON pointer.
+    pub pointer: String,
+    /// What was expected and what came.
+    pub message: String,
+}
+
+impl Problem {
+    fn is_within(&self, pointer: &str) -> bool {
+        let rest = self.pointer.strip_prefix(pointer);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+}
+
+/// Every wrong field of a value. It displays as a list, one field to a line.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Problems(pub Vec<Problem>);
+
+impl Problems {
+    fn into_result(self) -> Result<(), Self> {
+        if self.0.is_empty() { Ok(()) } else { Err(self) }
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, Problem { pointer, message }) in self.0.iter().take(MAX_PROBLEMS).enumerate() {
+            let line_break = if index == 0 { "" } else { "\n" };
+            write!(f, "{line_break}- {}: {message}", explain::field_name(pointer))?;
+        }
+        if self.0.len() > MAX_PROBLEMS {
+            f.write_str("\n- and more")?;
+        }
+        Ok(())
+    }
+}

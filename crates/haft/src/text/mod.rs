@@ -1,0 +1,59 @@
+//! Shaping text for a model to read.
+
+mod cap;
+mod capture;
+mod secrets;
+
+pub(crate) use cap::cap;
+pub use capture::Capture;
+pub use secrets::Secrets;
+use serde_json::Value;
+
+/// How much of a value or name an error message quotes, in characters.
+const PREVIEW: usize = 80;
+
+/// The start of a value as JSON, for an error message.
+pub(crate) fn preview(value: &Value) -> String {
+    shorten(&value.to_string(), PREVIEW)
+}
+
+/// At most `limit` characters, and an ellipsis if there were more.
+pub fn shorten(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// Names in backticks, with commas between them.
+pub fn quoted<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
+    let quote = |name: T| format!("`{}`", shorten(name.as_ref(), PREVIEW));
+    names.into_iter().map(quote).collect::<Vec<_>>().join(", ")
+}
+
+/// Up to three of `known` that `name` may be a slip for, the likeliest first.
+pub fn near_names<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let name = shorten(name, 256).to_lowercase();
+    let score = |candidate: &str| {
+        let candidate = candidate.to_lowercase();
+        let nested = name.len().min(candidate.len()) >= 4
+            && (name.contains(&candidate) || candidate.contains(&name));
+        strsim::normalized_damerau_levenshtein(&name, &candidate) + if nested { 0.5 } else { 0.0 }
+    };
+    let mut near: Vec<_> = known.into_iter().map(|known| (score(known), known)).collect();
+    near.retain(|(score, _)| *score >= 0.6);
+    near.sort_by(|a, b| b.0.total_cmp(&a.0));
+    near.into_iter().take(3).map(|(_, name)| name).collect()
+}
+
+/// An error's message followed by those of its causes.
+pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

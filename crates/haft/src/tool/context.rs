@@ -1,0 +1,78 @@
+//! What a running tool can know besides its arguments.
+
+use std::{
+    ops::Deref,
+    sync::{Arc, OnceLock},
+};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{CallId, Definition, Scope, Secrets, text::Capture};
+
+/// Output that is checked against a schema must be kept whole, so it has a bound of its own.
+const MAX_CHECKED_CHARACTERS: usize = 4 << 20;
+
+/// One call's surroundings: the caller and state of its [`Scope`], and a cancellation signal.
+/// The model sees none of it.
+#[derive(Clone, Debug)]
+pub struct Context(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    id: CallId,
+    scope: Arc<Scope>,
+    tool: Arc<Definition>,
+    secrets: Secrets,
+    /// Made on first use, which also tells the executor that the tool listens.
+    cancellation: OnceLock<CancellationToken>,
+}
+
+impl Context {
+    pub(crate) fn new(
+        id: CallId,
+        scope: Arc<Scope>,
+        tool: Arc<Definition>,
+        secrets: Secrets,
+    ) -> Self {
+        Self(Arc::new(Inner { id, scope, tool, secrets, cancellation: OnceLock::new() }))
+    }
+
+    /// The call's place in its run. With the run's id it makes an idempotency key.
+    pub fn call_id(&self) -> CallId {
+        self.0.id
+    }
+
+    /// The tool that is running.
+    pub fn tool(&self) -> &Definition {
+        &self.0.tool
+    }
+
+    /// Fires at the deadline, or when the run is cancelled. A tool that has asked for this gets
+    /// one more second to return what it has so far; any other is dropped at once.
+    pub fn cancellation(&self) -> &CancellationToken {
+        self.0.cancellation.get_or_init(CancellationToken::new)
+    }
+
+    /// A buffer for output of any length, sized to this tool's output cap.
+    pub fn capture(&self) -> Capture {
+        let whole = if self.tool().returns.is_some() { MAX_CHECKED_CHARACTERS } else { 0 };
+        self.capture_up_to(self.tool().max_output.max(whole))
+    }
+
+    /// A buffer that keeps at least this many characters at each end.
+    pub fn capture_up_to(&self, characters: usize) -> Capture {
+        Capture::new(characters, self.0.secrets.clone())
+    }
+
+    pub(crate) fn listens_for_cancellation(&self) -> bool {
+        self.0.cancellation.get().is_some()
+    }
+}
+
+impl Deref for Context {
+    type Target = Scope;
+
+    fn deref(&self) -> &Scope {
+        &self.0.scope
+    }
+}

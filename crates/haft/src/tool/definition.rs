@@ -1,0 +1,116 @@
+//! Everything about a tool but its code.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// What a tool does to the world. Order, early start, caching, approval and recovery all follow
+/// from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    /// Changes nothing. Runs beside other reads, and may start while the reply streams.
+    Read,
+    /// Changes something. Runs alone and at most once, and needs approval once the model has
+    /// seen untrusted text.
+    Write,
+    /// A write that always needs approval.
+    Destructive,
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A tool's name, schema and settings. The methods of [`Tool`](crate::Tool) set and explain them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Definition {
+    /// What the model calls it.
+    pub name: String,
+    /// What the model is told about it.
+    pub description: String,
+    /// What it does to the world.
+    pub effect: Effect,
+    /// The JSON Schema of its arguments.
+    pub parameters: Value,
+    /// The JSON Schema of its output.
+    pub returns: Option<Value>,
+    /// Arguments that the model is shown.
+    pub examples: Vec<Value>,
+    /// The deadline of each call.
+    pub timeout: Duration,
+    /// The output cap, in characters.
+    pub max_output: usize,
+    /// How long a result is reused.
+    pub cache: Option<Duration>,
+    /// Further attempts after a transient failure.
+    pub retries: u32,
+    /// The roles that have the tool, or `None` if everyone does.
+    pub roles: Option<Vec<String>>,
+    /// Whether a stranger may have written its results.
+    pub untrusted: bool,
+    /// Whether the model chooses its destination.
+    pub outbound: bool,
+    /// The place that it cannot leave.
+    pub root: Option<Arc<str>>,
+    /// What stands behind it.
+    pub binding: Option<String>,
+}
+
+impl Definition {
+    pub(crate) fn new(
+        name: String,
+        description: String,
+        effect: Effect,
+        mut parameters: Value,
+    ) -> Self {
+        if let Some(root) = parameters.as_object_mut()
+            && !root.contains_key("type")
+        {
+            root.shift_insert(0, "type".into(), "object".into());
+        }
+        Self {
+            name,
+            description,
+            effect,
+            parameters,
+            returns: None,
+            examples: Vec::new(),
+            timeout: Duration::from_secs(30),
+            max_output: 32_000,
+            cache: None,
+            retries: 0,
+            roles: None,
+            untrusted: false,
+            outbound: false,
+            root: None,
+            binding: None,
+        }
+    }
+
+    pub(crate) fn writes(&self) -> bool {
+        self.effect != Effect::Read
+    }
+
+    /// Whether a call can change or leak something, and so must wait for the whole reply.
+    pub(crate) fn has_consequences(&self) -> bool {
+        self.writes() || self.outbound
+    }
+
+    /// The parts that a person's approval is bound to. Stored runs hold this, so a new key
+    /// would make every stored approval lapse.
+    pub(crate) fn identity(&self) -> Value {
+        json!({
+            "description": self.description,
+            "effect": self.effect,
+            "parameters": self.parameters,
+            "outbound": self.outbound,
+            "root": self.root,
+            "binding": self.binding,
+        })
+    }
+}

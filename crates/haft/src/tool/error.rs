@@ -1,0 +1,53 @@
+//! A tool's failure.
+
+use std::{error::Error, fmt};
+
+use crate::{Content, Output};
+
+/// A failure, written for the model: what was wrong and what to try. The run goes on.
+///
+/// `?` converts any error, with its own message but not those of its causes, and counts it as
+/// [transient](Self::transient).
+#[derive(Clone, Debug)]
+pub struct ToolError {
+    pub(crate) output: Output,
+    pub(crate) failure: Failure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Failure {
+    Lasting,
+    Transient,
+    /// Nobody knows how far the tool got.
+    CutShort,
+}
+
+impl ToolError {
+    /// A failure that the same call would meet again, such as "no such order".
+    pub fn new(message: impl Into<Output>) -> Self {
+        Self { output: message.into(), failure: Failure::Lasting }
+    }
+
+    /// A failure that may pass. A read with `retries` runs again.
+    pub fn transient(message: impl Into<Output>) -> Self {
+        Self { output: message.into(), failure: Failure::Transient }
+    }
+
+    /// A failure after which nobody knows how far the tool got, such as a lost connection. For
+    /// a write the model is told that the outcome is unknown; for a read it is transient.
+    pub fn cut_short(message: impl Into<Output>) -> Self {
+        Self { output: message.into(), failure: Failure::CutShort }
+    }
+}
+
+impl<E: Into<Box<dyn Error>>> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self::transient(error.into().to_string())
+    }
+}
+
+impl fmt::Display for ToolError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Content::join_text(&self.output.content))
+    }
+}

@@ -1,0 +1,201 @@
+//! Declaring a tool.
+
+mod context;
+mod definition;
+mod error;
+mod finite;
+mod output;
+#[doc(hidden)]
+pub mod typed;
+
+use std::{any::TypeId, fmt, sync::Arc, time::Duration};
+
+pub use context::Context;
+pub use definition::{Definition, Effect};
+pub(crate) use error::Failure;
+pub use error::ToolError;
+use futures_util::future::BoxFuture;
+pub use output::Output;
+use serde_json::Value;
+
+use crate::Scope;
+
+type Handler =
+    dyn Fn(Value, Context) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
+type Condition = dyn Fn(&Scope) -> bool + Send + Sync;
+
+/// The id and name of a [`State`](crate::State)'s type.
+pub(crate) type Need = (TypeId, &'static str);
+
+/// Something that a model can ask to have run.
+///
+/// Write one with [`#[tool]`](macro@crate::tool), or at run time with [`Tool::new`]. Its schema
+/// and settings are checked when a toolbox is built from it.
+#[derive(Clone)]
+#[must_use]
+pub struct Tool {
+    pub(crate) definition: Arc<Definition>,
+    pub(crate) handler: Arc<Handler>,
+    pub(crate) needs: Vec<Need>,
+    condition: Option<Arc<Condition>>,
+}
+
+impl Tool {
+    /// A tool from a JSON Schema. `handler` gets only arguments that passed the whole schema.
+    ///
+    /// ```
+    /// use haft::{Effect, Tool, json};
+    ///
+    /// let schema = json!({"properties": {"text": {"type": "string"}}, "required": ["text"]});
+    /// let echo = Tool::new("echo", "Repeats a text.", Effect::Read, schema, |arguments, _| async move {
+    ///     Ok(arguments["text"].clone())
+    /// });
+    /// ```
+    pub fn new<F, O>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        effect: Effect,
+        parameters: Value,
+        handler: impl Fn(Value, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+        O: Into<Output> + 'static,
+    {
+        use futures_util::TryFutureExt;
+        Self {
+            definition: Definition::new(name.into(), description.into(), effect, parameters).into(),
+            handler: Arc::new(move |arguments, context| {
+                Box::pin(handler(arguments, context).map_ok(Into::into))
+            }),
+            needs: Vec::new(),
+            condition: None,
+        }
+    }
+
+    /// The tool's name, schema and settings.
+    pub fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Definition)) -> Self {
+        change(Arc::make_mut(&mut self.definition));
+        self
+    }
+
+    /// Renames the tool.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        self.with(|tool| tool.name = name.into())
+    }
+
+    /// Replaces what the model is told about the tool.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        self.with(|tool| tool.description = description.into())
+    }
+
+    /// Arguments to show the model. Each must pass the schema.
+    pub fn examples(self, examples: impl IntoIterator<Item = Value>) -> Self {
+        self.with(|tool| tool.examples = examples.into_iter().collect())
+    }
+
+    /// A JSON Schema for the output. Output that breaks it becomes an error result.
+    pub fn returns(self, schema: Value) -> Self {
+        self.with(|tool| tool.returns = Some(schema))
+    }
+
+    /// The deadline of each call. The default is 30 seconds.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|tool| tool.timeout = timeout)
+    }
+
+    /// The most characters that a result may have. The default is 32,000.
+    pub fn max_output(self, characters: usize) -> Self {
+        self.with(|tool| tool.max_output = characters)
+    }
+
+    /// Reuses a read's result for this long, for the same caller and arguments.
+    pub fn cache(self, time_to_live: Duration) -> Self {
+        self.with(|tool| tool.cache = Some(time_to_live))
+    }
+
+    /// Runs a read again, up to this many times, after a timeout or a
+    /// [transient](ToolError::transient) error.
+    pub fn retries(self, retries: u32) -> Self {
+        self.with(|tool| tool.retries = retries)
+    }
+
+    /// Makes the tool absent for callers who have none of these roles.
+    pub fn roles<R: Into<String>>(self, roles: impl IntoIterator<Item = R>) -> Self {
+        self.with(|tool| tool.roles = Some(roles.into_iter().map(Into::into).collect()))
+    }
+
+    /// Makes the tool absent while `condition` is false. It is asked before each request, and
+    /// again before each call.
+    pub fn when(mut self, condition: impl Fn(&Scope) -> bool + Send + Sync + 'static) -> Self {
+        self.condition = Some(Arc::new(condition));
+        self
+    }
+
+    /// Says that a stranger may have written the results. Once the model has seen one, its
+    /// writes and outbound calls need approval.
+    pub fn untrusted(self, untrusted: bool) -> Self {
+        self.with(|tool| tool.untrusted = untrusted)
+    }
+
+    /// Says that the model chooses where the call goes, so that even a read can carry data away.
+    pub fn outbound(self, outbound: bool) -> Self {
+        self.with(|tool| tool.outbound = outbound)
+    }
+
+    /// Says that the tool cannot reach outside `root`. Text read from a root does not gate
+    /// writes confined to that same root.
+    pub fn confined_to(self, root: impl Into<String>) -> Self {
+        self.with(|tool| tool.root = Some(root.into().into()))
+    }
+
+    /// Describes what stands behind the tool, such as a command line. An approval lapses when
+    /// it changes. It is stored with the run, so leave secrets out.
+    pub fn binding(self, binding: impl Into<String>) -> Self {
+        self.with(|tool| tool.binding = Some(binding.into()))
+    }
+
+    /// Whether the tool is absent for some callers or at some times.
+    pub(crate) fn is_restricted(&self) -> bool {
+        self.definition.roles.is_some() || self.condition.is_some()
+    }
+
+    pub(crate) fn exists_in(&self, scope: &Scope) -> bool {
+        let held = |role: &String| scope.caller.roles.contains(role);
+        self.definition.roles.as_ref().is_none_or(|roles| roles.iter().any(held))
+            && self.condition.as_ref().is_none_or(|condition| condition(scope))
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.definition.fmt(f)
+    }
+}
+
+/// A [`Tool`], or a function marked with [`#[tool]`](macro@crate::tool).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tool",
+    note = "put `#[haft::tool(read)]` on the function, or make a tool with `Tool::new`"
+)]
+pub trait IntoTool {
+    /// Makes the tool.
+    fn into_tool(self) -> Tool;
+}
+
+impl IntoTool for Tool {
+    fn into_tool(self) -> Tool {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<F: FnOnce() -> Tool> IntoTool for F {
+    fn into_tool(self) -> Tool {
+        self()
+    }
+}

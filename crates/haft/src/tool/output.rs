@@ -1,0 +1,96 @@
+//! What a tool returns.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{Content, Image, ToolError};
+
+/// Text, JSON or images from a tool. Strings, JSON values, [`Image`]s and `()` convert to it.
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub(crate) content: Vec<Content>,
+    /// Characters that a [`Capture`](crate::text::Capture) dropped from the middle.
+    pub(crate) omitted: u64,
+}
+
+impl Output {
+    /// A value as JSON. NaN and infinity are errors, because JSON would turn them into `null`.
+    pub fn json<T: Serialize + ?Sized>(value: &T) -> Result<Self, ToolError> {
+        let unwritable =
+            |error| ToolError::new(format!("The tool's result cannot be written as JSON: {error}"));
+        let text = serde_json::to_string(value).map_err(unwritable)?;
+        if text.contains("null") {
+            super::finite::check(value).map_err(unwritable)?;
+        }
+        Ok(text.into())
+    }
+
+    /// This output followed by another. Neighbouring text is joined by a line break.
+    #[must_use]
+    pub fn and(mut self, more: impl Into<Self>) -> Self {
+        let more = more.into();
+        self.omitted += more.omitted;
+        self.content.retain(|piece| !piece.is_blank());
+        for piece in more.content.into_iter().filter(|piece| !piece.is_blank()) {
+            match (self.content.last_mut(), piece) {
+                (Some(Content::Text(text)), Content::Text(next)) => text.extend(["\n", &next]),
+                (_, piece) => self.content.push(piece),
+            }
+        }
+        self
+    }
+
+    /// Whether there is nothing but white space.
+    pub fn is_empty(&self) -> bool {
+        self.content.iter().all(Content::is_blank)
+    }
+
+    /// The text, without any images.
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        Content::join_text(&self.content)
+    }
+
+    /// Whether a capture had to drop some of it.
+    pub fn is_partial(&self) -> bool {
+        self.omitted > 0
+    }
+}
+
+impl From<Vec<Content>> for Output {
+    fn from(content: Vec<Content>) -> Self {
+        Self { content, omitted: 0 }
+    }
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        vec![Content::Text(text)].into()
+    }
+}
+
+impl From<&str> for Output {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<Image> for Output {
+    fn from(image: Image) -> Self {
+        vec![Content::Image(image)].into()
+    }
+}
+
+impl From<Value> for Output {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::String(text) => text.into(),
+            value => value.to_string().into(),
+        }
+    }
+}
+
+impl From<()> for Output {
+    fn from((): ()) -> Self {
+        Self::default()
+    }
+}

@@ -1,0 +1,268 @@
+//! Runs one admitted call: hooks, cache, retries, deadline and panics.
+
+use std::{
+    panic::AssertUnwindSafe,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures_util::FutureExt;
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
+
+use super::{Compiled, Halt, Toolbox, cache::ResultCache, finish, gate::Admitted};
+use crate::{
+    CallId, CheckedCall, Context, Definition, Event, Outcome, Output, Scope, ToolCall, ToolError,
+    ToolResult,
+    event::Listener,
+    run::{self, Execution},
+    tool::Failure,
+    trace,
+};
+
+/// How long a tool that listens for cancellation has to return what it has.
+const GRACE: Duration = Duration::from_secs(1);
+const FIRST_RETRY_WAIT: Duration = Duration::from_millis(100);
+const MAX_RETRY_WAIT: Duration = Duration::from_secs(5);
+
+/// What all the calls of one run share.
+#[derive(Clone, Copy)]
+pub(crate) struct Invoker<'a> {
+    pub toolbox: &'a Toolbox,
+    pub scope: &'a Arc<Scope>,
+    pub listener: Listener<'a>,
+    pub halt: Halt<'a>,
+}
+
+/// A call's result, and how it came about.
+pub(super) struct Done {
+    pub id: CallId,
+    pub result: Arc<ToolResult>,
+    pub execution: Execution,
+}
+
+enum Interruption {
+    Panic,
+    Deadline(Duration),
+    Halt,
+}
+
+impl From<Interruption> for ToolError {
+    fn from(interruption: Interruption) -> Self {
+        Self::cut_short(match interruption {
+            // A panic's message is for the programmer, and may hold anything.
+            Interruption::Panic => {
+                "The tool crashed. This is a fault in the tool, not in the call.".into()
+            }
+            Interruption::Deadline(limit) => format!(
+                "The tool timed out after {}. Ask for less, or try another way.",
+                humantime::format_duration(limit)
+            ),
+            Interruption::Halt => "The call was cancelled before it finished.".into(),
+        })
+    }
+}
+
+impl Invoker<'_> {
+    pub(super) async fn invoke(
+        self,
+        id: CallId,
+        call: Arc<ToolCall>,
+        admitted: Admitted<'_>,
+    ) -> Done {
+        let Admitted { compiled, arguments, repairs } = admitted;
+        let tool = compiled.tool.definition();
+        self.listener.emit(|| Event::CallStarted { id, call: call.clone() });
+        let (started_at, clock) = (run::now(), Instant::now());
+        let span = trace::tool(id, tool);
+        let _writing = tool.writes().then(|| self.toolbox.begin_write());
+
+        let work = async {
+            match self.toolbox.hooks() {
+                [] => self.call(id, compiled, arguments).await,
+                _ => Box::pin(self.call_with_hooks(id, compiled, arguments)).await,
+            }
+        };
+        let Raw { mut result, omitted, cached } = work.instrument(span.clone()).await;
+        finish::prepare_for_model(&mut result, omitted, tool, &self.toolbox.0.secrets);
+        trace::tool_ended(&span, result.outcome);
+
+        let execution = Execution {
+            effect: Some(tool.effect),
+            started_at,
+            took: clock.elapsed().as_micros() as u64,
+            cached,
+            untrusted: tool.untrusted && result.outcome != Outcome::NotRun,
+            root: tool.root.clone().filter(|_| !tool.outbound),
+            repairs,
+        };
+        self.announce(call, Done { id, result: result.into(), execution })
+    }
+
+    pub(super) fn announce(self, call: Arc<ToolCall>, done: Done) -> Done {
+        self.listener.emit(|| Event::CallFinished {
+            id: done.id,
+            call,
+            result: done.result.clone(),
+            took: Duration::from_micros(done.execution.took),
+            cached: done.execution.cached,
+        });
+        done
+    }
+
+    async fn call_with_hooks(self, id: CallId, compiled: &Compiled, arguments: Value) -> Raw {
+        let tool = compiled.tool.definition();
+        let checked = CheckedCall { id, tool, arguments: &arguments, scope: self.scope };
+        for hook in self.toolbox.hooks() {
+            let verdict =
+                self.bounded(tool.timeout, async { hook.before_call(&checked).await }).await;
+            let failed = |_| Err(ToolError::new("Not run: a check of this call did not finish."));
+            if let Err(refusal) = verdict.unwrap_or_else(failed) {
+                return Raw::new(Outcome::NotRun, refusal.output);
+            }
+        }
+        let mut raw = self.call(id, compiled, arguments.clone()).await;
+        for hook in self.toolbox.hooks() {
+            let work = async { hook.after_call(&checked, &mut raw.result).await };
+            if self.bounded(tool.timeout, work).await.is_err() {
+                // The hook may have been there to redact, so the result cannot go out.
+                let withheld =
+                    "The tool ran, but its result is withheld: a check of it did not finish.";
+                return Raw::from_call(Err(ToolError::cut_short(withheld)), tool);
+            }
+        }
+        raw
+    }
+
+    async fn call(self, id: CallId, compiled: &Compiled, arguments: Value) -> Raw {
+        let tool = compiled.tool.definition();
+        match &compiled.cache {
+            Some(cache) => Box::pin(self.call_through(cache, id, compiled, arguments)).await,
+            None => Raw::from_call(self.call_with_retries(id, compiled, arguments).await, tool),
+        }
+    }
+
+    async fn call_through(
+        self,
+        cache: &ResultCache,
+        id: CallId,
+        compiled: &Compiled,
+        arguments: Value,
+    ) -> Raw {
+        let tool = compiled.tool.definition();
+        let key = self.toolbox.cache_key(self.scope, &arguments);
+        // Other runs may wait for this call. If this run halts, the call is dropped and one of
+        // them takes over, where a "cancelled" result would have been shared with them.
+        let call = Self { halt: Halt(None), ..self }.call_with_retries(id, compiled, arguments);
+        let attempt = tool.timeout.saturating_add(GRACE + MAX_RETRY_WAIT);
+        let longest = attempt.saturating_mul(tool.retries.saturating_add(1));
+        let outcome = self.bounded(longest, cache.get_or_call(key, call)).await;
+        let (output, cached) = outcome.unwrap_or_else(|why| (Err(why.into()), false));
+        Raw { cached, ..Raw::from_call(output, tool) }
+    }
+
+    async fn call_with_retries(
+        self,
+        id: CallId,
+        compiled: &Compiled,
+        mut arguments: Value,
+    ) -> Result<Output, ToolError> {
+        let (mut retries, mut wait) = (compiled.tool.definition.retries, FIRST_RETRY_WAIT);
+        loop {
+            let copy = if retries > 0 { arguments.clone() } else { arguments.take() };
+            match self.attempt(id, compiled, copy).await {
+                Err(error) if retries > 0 && error.failure != Failure::Lasting => {
+                    self.halt.unless_fired(Box::pin(sleep(wait))).await.ok_or(error)?;
+                }
+                outcome => return outcome,
+            }
+            (retries, wait) = (retries - 1, MAX_RETRY_WAIT.min(wait * 2));
+        }
+    }
+
+    async fn attempt(
+        self,
+        id: CallId,
+        compiled: &Compiled,
+        arguments: Value,
+    ) -> Result<Output, ToolError> {
+        let Compiled { tool, returns, .. } = compiled;
+        let secrets = self.toolbox.0.secrets.clone();
+        let context = Context::new(id, self.scope.clone(), tool.definition.clone(), secrets);
+        let mut running = CancelOnDrop(Some(&context));
+        let mut work = pin!(async { (tool.handler)(arguments, context.clone()).await });
+
+        let interruption = match self.bounded(tool.definition.timeout, &mut work).await {
+            Ok(outcome) => {
+                running.0 = None;
+                return finish::check_returns(outcome?, returns.as_ref(), tool.definition());
+            }
+            Err(interruption) => interruption,
+        };
+        let listens =
+            context.listens_for_cancellation() && !matches!(interruption, Interruption::Panic);
+        drop(running);
+        let mut error = ToolError::from(interruption);
+        if listens
+            && let Ok(Ok(outcome)) =
+                Box::pin(timeout(GRACE, AssertUnwindSafe(work).catch_unwind())).await
+        {
+            let so_far = outcome.unwrap_or_else(|error| error.output);
+            if !so_far.is_empty() {
+                error.output = error.output.and("Its output until then:").and(so_far);
+            }
+        }
+        Err(error)
+    }
+
+    async fn bounded<T>(
+        self,
+        limit: Duration,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Interruption> {
+        tokio::select! {
+            biased;
+            outcome = AssertUnwindSafe(work).catch_unwind() => outcome.map_err(|_| Interruption::Panic),
+            () = self.halt.fired() => Err(Interruption::Halt),
+            // In a block, so that a call that is ready at once costs no timer.
+            () = async { sleep(limit).await } => Err(Interruption::Deadline(limit)),
+        }
+    }
+}
+
+/// A result before masking and the output cap.
+struct Raw {
+    result: ToolResult,
+    omitted: u64,
+    cached: bool,
+}
+
+impl Raw {
+    fn new(outcome: Outcome, Output { content, omitted }: Output) -> Self {
+        Self { result: ToolResult { content, outcome }, omitted, cached: false }
+    }
+
+    fn from_call(outcome: Result<Output, ToolError>, tool: &Definition) -> Self {
+        match outcome {
+            Ok(output) => Self::new(Outcome::Succeeded, output),
+            Err(error) if error.failure == Failure::CutShort && tool.writes() => {
+                Self::new(Outcome::Unknown, error.output.and(ToolResult::UNKNOWN_OUTCOME))
+            }
+            Err(error) => Self::new(Outcome::Failed, error.output),
+        }
+    }
+}
+
+/// Tells a tool that nobody waits for it any more, however the waiting ended. A blocking tool
+/// cannot be dropped, so this is all that reaches it.
+struct CancelOnDrop<'a>(Option<&'a Context>);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(context) = self.0 {
+            context.cancellation().cancel();
+        }
+    }
+}

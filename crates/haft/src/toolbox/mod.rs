@@ -1,0 +1,126 @@
+//! Tools behind one gate and one executor.
+
+mod builder;
+mod cache;
+mod executor;
+mod finish;
+mod gate;
+mod halt;
+mod invoke;
+mod session;
+
+use std::{
+    fmt,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+pub use builder::ToolboxBuilder;
+pub(crate) use executor::{Executor, Unattended};
+use foldhash::HashMap;
+pub(crate) use halt::Halt;
+pub(crate) use invoke::Invoker;
+pub use session::Session;
+
+use crate::{
+    Approver, Definition, Hook, Run, Scope, Secrets, Tool, model::Offer, schema::Schema,
+    scope::States,
+};
+use cache::{Generation, ResultCache};
+
+/// How many distinct sets of tools stay encoded.
+const MAX_OFFERS: usize = 64;
+
+/// Checked tools, and the rules for running them. Clones are cheap, and share one cache.
+///
+/// An [`Agent`](crate::Agent) has one. If you own your loop, use it alone, through
+/// [`execute`](Self::execute).
+#[derive(Clone)]
+pub struct Toolbox(Arc<Inner>);
+
+struct Inner {
+    tools: Vec<Compiled>,
+    by_name: HashMap<String, usize>,
+    /// The tools that are absent for some callers or at some times.
+    restricted: Vec<usize>,
+    /// By which of the restricted tools exist.
+    offers: Mutex<HashMap<Vec<bool>, Arc<Offer>>>,
+    states: States,
+    secrets: Secrets,
+    hooks: Vec<Box<dyn Hook>>,
+    approver: Option<Box<dyn Approver>>,
+    max_concurrent_reads: usize,
+    generation: Generation,
+}
+
+/// A tool that is ready to be called.
+struct Compiled {
+    tool: Tool,
+    parameters: Schema,
+    returns: Option<Schema>,
+    cache: Option<ResultCache>,
+    /// Whether it needs no approval.
+    allowed: bool,
+}
+
+impl Toolbox {
+    /// Starts an empty toolbox.
+    pub fn builder() -> ToolboxBuilder {
+        ToolboxBuilder::default()
+    }
+
+    /// Every tool, whoever may use it.
+    pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
+        self.0.tools.iter().map(|compiled| compiled.tool.definition())
+    }
+
+    pub(crate) fn hooks(&self) -> &[Box<dyn Hook>] {
+        &self.0.hooks
+    }
+
+    pub(crate) fn scope(&self, run: &Run) -> Arc<Scope> {
+        let states = self.0.states.overlaid_with(&run.states);
+        Arc::new(Scope { run: run.id.clone(), caller: run.caller.clone(), states })
+    }
+
+    /// The tools that exist in this scope now.
+    pub(crate) fn offer(&self, scope: &Scope) -> Arc<Offer> {
+        let Inner { tools, restricted, offers, .. } = &*self.0;
+        let present: Vec<_> =
+            restricted.iter().map(|&at| tools[at].tool.exists_in(scope)).collect();
+        let mut offers = offers.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(offer) = offers.get(&present) {
+            return offer.clone();
+        }
+        if offers.len() == MAX_OFFERS {
+            offers.clear();
+        }
+        let offer = Arc::new(self.make_offer(&present));
+        offers.insert(present, offer.clone());
+        offer
+    }
+
+    fn make_offer(&self, present: &[bool]) -> Offer {
+        let mut present = present.iter();
+        let (mut definitions, mut needs) = (Vec::new(), Vec::new());
+        for Compiled { tool, .. } in &self.0.tools {
+            if !tool.is_restricted() || present.next() == Some(&true) {
+                definitions.push(tool.definition.clone());
+                let lacking = tool.needs.iter().filter(|(id, _)| self.0.states.find(*id).is_none());
+                needs.extend(lacking.map(|need| (*need, tool.definition.name.clone())));
+            }
+        }
+        needs.dedup_by_key(|(need, _)| *need);
+        Offer::new(definitions, needs)
+    }
+
+    fn find(&self, name: &str, scope: &Scope) -> Option<&Compiled> {
+        let compiled = &self.0.tools[*self.0.by_name.get(name)?];
+        compiled.tool.exists_in(scope).then_some(compiled)
+    }
+}
+
+impl fmt::Debug for Toolbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.definitions().map(|tool| &tool.name)).finish()
+    }
+}

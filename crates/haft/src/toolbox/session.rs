@@ -1,0 +1,91 @@
+//! The toolbox without the loop.
+
+use std::sync::Arc;
+
+use super::{Executor, Halt, Invoker, Toolbox, Unattended};
+use crate::{
+    Caller, Definition, Message, Reply, Run, ToolCall, ToolResult, Usage, event::Listener,
+    run::Record,
+};
+
+/// What the gate must remember about one conversation: its caller, whether the model has seen
+/// untrusted text, and any unknown outcomes and standing approvals. It keeps no history.
+#[derive(Clone, Debug, Default)]
+pub struct Session(Run);
+
+impl Session {
+    /// A conversation that has seen nothing yet.
+    pub fn new(caller: Caller) -> Self {
+        Self(Run::new(caller))
+    }
+
+    /// See [`Run::with_state`].
+    #[must_use]
+    pub fn with_state<T: Send + Sync + 'static>(self, state: T) -> Self {
+        Self(self.0.with_state(state))
+    }
+
+    /// See [`Run::mark_untrusted`].
+    pub fn mark_untrusted(&mut self, source: impl Into<String>) {
+        self.0.mark_untrusted(source);
+    }
+
+    /// Whether the model has seen untrusted text.
+    pub fn is_untrusted(&self) -> bool {
+        self.0.trust.is_untrusted()
+    }
+}
+
+impl Toolbox {
+    /// The tools to show to the model in this session now.
+    pub fn offered(&self, session: &Session) -> Vec<Arc<Definition>> {
+        self.offer(&self.scope(&session.0)).definitions().to_vec()
+    }
+
+    /// Runs one reply's calls, and returns one result for each, in call order. A call that needs
+    /// approval and gets none is an error result. Drop the future to cancel.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// use haft::{Session, ToolCall, Toolbox};
+    ///
+    /// /// Adds two numbers.
+    /// #[haft::tool(read)]
+    /// async fn add(a: f64, b: f64) -> f64 {
+    ///     a + b
+    /// }
+    ///
+    /// let toolbox = Toolbox::builder().tool(add).build()?;
+    /// let mut session = Session::default();
+    /// let calls = [ToolCall::parse("add", r#"{"a": 1, "b": 0.5}"#)];
+    /// assert_eq!(toolbox.execute(calls, &mut session).await[0].text(), "1.5");
+    /// # Ok(()) }
+    /// ```
+    pub async fn execute(
+        &self,
+        calls: impl IntoIterator<Item = ToolCall>,
+        session: &mut Session,
+    ) -> Vec<ToolResult> {
+        let run = &mut session.0;
+        if run.round.is_some() {
+            // The last batch was dropped midway, perhaps inside a write.
+            run.cancel();
+            run.resume();
+        }
+        run.forget_history();
+        let reply = Reply { calls: calls.into_iter().map(Arc::new).collect(), ..Reply::default() };
+        run.record(Record::Replied { reply: reply.into(), usage: Usage::default(), paused: false });
+
+        let scope = &self.scope(run);
+        let invoker = Invoker { toolbox: self, scope, listener: Listener(None), halt: Halt(None) };
+        // Only a journal can fail, and there is none.
+        let _ = Executor::new(invoker, None, Unattended::Refuse).finish_round(run).await;
+
+        let Some(Message::Model { results, .. }) = run.messages().last().cloned() else {
+            return Vec::new();
+        };
+        run.forget_history();
+        results.into_iter().map(Arc::unwrap_or_clone).collect()
+    }
+}
