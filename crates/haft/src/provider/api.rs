@@ -102,7 +102,7 @@ impl Api {
         key: Option<&str>,
     ) -> Result<Provider, BuildError> {
         let profile = self.profile();
-        let from_env = profile.base_url_variables.iter().find_map(|name| variable(name));
+        let from_env = self.base_url_from_env();
         let base_url = base_url.or(from_env.as_deref()).unwrap_or(profile.base_url);
         let is = |other: &str| other.trim_end_matches('/') == base_url.trim_end_matches('/');
         let provider = Provider::new(self, base_url, model)?;
@@ -117,6 +117,16 @@ impl Api {
             }
             _ => Ok(provider),
         }
+    }
+
+    /// The address in the vendor's `*_BASE_URL` variable, if that is set.
+    pub fn base_url_from_env(self) -> Option<String> {
+        self.profile().base_url_variables.iter().find_map(|name| variable(name))
+    }
+
+    /// The vendor's own address.
+    pub fn default_base_url(self) -> &'static str {
+        self.profile().base_url
     }
 
     /// The environment variable that holds the vendor's key.

@@ -59,7 +59,11 @@ impl EncodedTools {
                 aliases.insert(name.to_string(), real.clone());
             }
             let schema = lower(parameters, rules);
-            let strict = strict_rules.and_then(|rules| budget.admit(schema.clone(), rules));
+            // Strict mode would hold the model to a flattened root, which is only an outline.
+            let outline = rules.refused_at_root.iter().any(|key| parameters.get(key).is_some());
+            let strict = strict_rules
+                .filter(|_| !outline)
+                .and_then(|rules| budget.admit(schema.clone(), rules));
             WireTool {
                 name,
                 strict: strict.is_some(),

@@ -109,6 +109,19 @@ impl Schema {
     }
 }
 
+/// A part of the schema `root`, followed by all that it refers to or combines at its own level.
+pub fn forms<'a>(root: &'a Value, part: &'a Value) -> impl Iterator<Item = &'a Value> {
+    let mut branches = Vec::new();
+    walk::Branch { schema: part, certain: true }.unfold(root, walk::Types::NONE, &mut branches);
+    branches.into_iter().map(|branch| branch.schema)
+}
+
+/// The name and schema of each field that an object's schema lists, in any of its [`forms`].
+pub fn fields(schema: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    let listed = forms(schema, schema).filter_map(|form| form.get("properties")?.as_object());
+    listed.flatten().map(|(name, field)| (name.as_str(), field))
+}
+
 /// One wrong field.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {

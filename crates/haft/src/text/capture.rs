@@ -47,6 +47,16 @@ impl Capture {
         Output { content: vec![text.into()], omitted: self.omitted }
     }
 
+    /// Only the last `characters` of the text, with secrets masked before the cut.
+    pub fn finish_tail(self, characters: usize) -> String {
+        let secrets = self.secrets.clone();
+        let text = secrets.mask(&self.finish().text()).into_owned();
+        match text.char_indices().nth_back(characters) {
+            Some((at, cut)) => format!("…{}", &text[at + cut.len_utf8()..]),
+            None => text,
+        }
+    }
+
     /// Half a secret on either side of the gap could not be recognised later, so that much goes.
     fn join_across_gap(&mut self) -> String {
         let [head, tail] = [&self.head, &self.tail]

@@ -65,6 +65,11 @@ impl Secrets {
         self.replace(text, |spelling| format!("[masked {}]", spelling.name))
     }
 
+    /// Whether there is nothing to mask.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// Replaces each secret with what `placeholder` makes of a label, from which
     /// [`reveal`](Self::reveal) gives the text back.
     pub fn conceal<'t>(&self, text: &'t str, placeholder: impl Fn(&str) -> String) -> Cow<'t, str> {

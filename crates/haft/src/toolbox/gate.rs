@@ -67,11 +67,12 @@ impl Toolbox {
             None => reason_to_ask(compiled, &run.trust),
         };
         let Some(reason) = reason else { return Verdict::Run(admitted) };
-        let (name, arguments) = (tool.name.clone(), admitted.arguments);
-        Verdict::Ask(
-            Pending { call: id, name, arguments, reason, tool: tool.identity() },
-            tool.effect,
-        )
+        let (name, arguments, identity) = (tool.name.clone(), admitted.arguments, tool.identity());
+        // A question that is still open stays as it was put, since it may say what has changed.
+        let open = slot.and_then(|slot| slot.pending());
+        let open = open.filter(|open| open.arguments == arguments && open.tool == identity);
+        let reason = open.map_or(reason, |open| open.reason.clone());
+        Verdict::Ask(Pending { call: id, name, arguments, reason, tool: identity }, tool.effect)
     }
 
     fn unknown_tool(&self, name: &str, scope: &Scope) -> String {

@@ -32,6 +32,13 @@ pub struct Function<'a> {
     arguments: Option<&'a RawValue>,
 }
 
+impl Function<'_> {
+    /// Some servers fill every field that they do not use with empty strings.
+    pub fn is_blank(&self) -> bool {
+        self.name.is_empty() && self.arguments.is_none_or(|arguments| arguments.get() == r#""""#)
+    }
+}
+
 impl<'a> From<Function<'a>> for Fragment<'a> {
     fn from(function: Function<'a>) -> Self {
         Self { function: Some(function), ..Self::default() }

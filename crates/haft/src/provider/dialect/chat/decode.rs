@@ -199,8 +199,12 @@ impl ChatDecoder {
         }
         // A server that fills both fields means the same call.
         let fragments = message.tool_calls.filter(|calls| !calls.is_empty());
-        let fragments =
-            fragments.or_else(|| message.function_call.map(|legacy| vec![legacy.into()]));
+        let fragments = fragments.or_else(|| {
+            message
+                .function_call
+                .filter(|legacy| !legacy.is_blank())
+                .map(|legacy| vec![legacy.into()])
+        });
         fragments
             .into_iter()
             .flatten()

@@ -1,0 +1,205 @@
+//! The command line.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, Parser, Subcommand, value_parser};
+use haft::{CallId, Caller, provider::Api};
+use serde::{Deserialize, Serialize};
+
+/// Runs a language model with the tools that haft.toml lists.
+#[derive(Parser)]
+#[command(name = "haft", version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+const EXIT_STATUS: &str = "Exit status: 0 done, 1 failed, 2 wrong usage or manifest, 3 waiting for \
+    approval, 4 stopped by a limit, 130 interrupted.";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a starter manifest that works
+    Init {
+        /// The folder to write it in
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+    },
+    /// Run a prompt until the model answers
+    Run {
+        /// What to ask, or - to read it from standard input
+        prompt: String,
+        #[command(flatten)]
+        start: Start,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Hold a conversation, one prompt to a line
+    Chat {
+        /// Go on with a stored run, with its own manifest, model and caller
+        #[arg(long, value_name = "RUN", conflicts_with_all = ["file", "user", "roles", "Options"])]
+        resume: Option<String>,
+        #[command(flatten)]
+        start: Start,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show the tools as the model would see them
+    Tools {
+        #[command(flatten)]
+        file: ManifestPath,
+        #[command(flatten)]
+        identity: Identity,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Make one call through the gate, without a model
+    Call(Call),
+    /// List stored runs, newest first
+    Runs {
+        /// How many to list
+        #[arg(long, short = 'n', default_value_t = 50)]
+        limit: u32,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show a stored run
+    Show {
+        /// The run's id, or the start of it
+        run: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Go on with a run after a pause or a crash
+    Resume(Resume),
+    /// Print a stored run as the body of a request
+    Export {
+        /// The run's id, or the start of it
+        run: String,
+        /// anthropic, openai, openai-chat or gemini [default: the run's own]
+        #[arg(long)]
+        dialect: Option<Api>,
+    },
+    /// Delete stored runs
+    Delete {
+        /// Their ids
+        #[arg(required_unless_present = "older_than")]
+        runs: Vec<String>,
+        /// Every run in which nothing has happened for this long, such as 30d
+        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        older_than: Option<Duration>,
+    },
+}
+
+#[derive(Args)]
+pub struct Start {
+    #[command(flatten)]
+    pub file: ManifestPath,
+    #[command(flatten)]
+    pub options: Options,
+    #[command(flatten)]
+    pub identity: Identity,
+    #[command(flatten)]
+    pub allow: Allow,
+}
+
+/// What a run keeps of its command line, so that it resumes the same way.
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// The model, in place of the manifest's
+    #[arg(long, short, value_name = "PROVIDER:NAME")]
+    pub model: Option<String>,
+    /// The server's address, in place of the vendor's
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// Ask for whole replies
+    #[arg(long)]
+    pub no_stream: bool,
+    /// The budget of each reply
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub max_tokens: Option<u32>,
+    /// The most replies with calls
+    #[arg(long, value_name = "N")]
+    pub max_rounds: Option<u32>,
+    /// Whether the model may, must or must not call a tool first
+    #[arg(long, value_name = "auto|any|none|NAME")]
+    pub tool_choice: Option<String>,
+    /// A JSON Schema that the answer must fit
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    pub output_schema: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Call {
+    /// The tool's name
+    pub tool: String,
+    /// Its arguments as a JSON object, or - to read them from standard input
+    #[arg(default_value = "{}", value_name = "JSON")]
+    pub arguments: String,
+    #[command(flatten)]
+    pub file: ManifestPath,
+    #[command(flatten)]
+    pub identity: Identity,
+    #[command(flatten)]
+    pub allow: Allow,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// The run's id, or the start of it
+    pub run: String,
+    /// Approve a waiting call, such as 2.1 (repeatable)
+    #[arg(long, value_name = "CALL")]
+    pub approve: Vec<CallId>,
+    /// Deny a waiting call (repeatable)
+    #[arg(long, value_name = "CALL")]
+    pub deny: Vec<CallId>,
+    /// Tell the model why
+    #[arg(long, value_name = "TEXT", requires = "deny")]
+    pub reason: Option<String>,
+    #[command(flatten)]
+    pub allow: Allow,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct ManifestPath {
+    /// The manifest [default: ./haft.toml]
+    #[arg(long, short, value_name = "FILE")]
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Identity {
+    /// The caller's id
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    user: Option<String>,
+    /// One of the caller's roles (repeatable)
+    #[arg(long = "role", value_name = "ROLE")]
+    roles: Vec<String>,
+}
+
+impl Identity {
+    pub fn into_caller(self) -> Caller {
+        Caller { id: self.user, roles: self.roles }
+    }
+}
+
+#[derive(Args)]
+pub struct Allow {
+    /// Let this tool run without approval (a glob; repeatable)
+    #[arg(long = "allow", value_name = "TOOL")]
+    pub globs: Vec<String>,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}

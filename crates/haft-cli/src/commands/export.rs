@@ -1,0 +1,29 @@
+//! `haft export`.
+
+use haft::{Session, provider::Api};
+use haft_journal::Store;
+
+use crate::{
+    failure::{Exit, Failure, Result},
+    setup::Setup,
+    terminal::{self, visible},
+};
+
+pub async fn export(store: &Store, id: &str, dialect: Option<Api>) -> Result {
+    let id = store.find(id).await?;
+    let (run, setup) = (store.load(&id).await?, Setup::from_stored(store.setup(&id).await?)?);
+    let mut manifest = setup.manifest().await?;
+    let (own_api, model) = setup.connection.model(&mut manifest.environment)?;
+    let api = dialect.unwrap_or(own_api);
+    // The address decides whose thinking blocks are kept. Nothing is sent to it.
+    let address = match api == own_api {
+        true => setup.connection.base_url(api, &mut manifest.environment)?,
+        false => api.default_base_url().to_owned(),
+    };
+    let provider = api.connect(&model, Some(&address), Some(""))?;
+    let tools = manifest.toolbox(&[])?.offered(&Session::new(run.caller().clone()));
+    let system = Some(manifest.system.as_str()).filter(|system| !system.trim().is_empty());
+    let body = provider.request_body(system, &tools, run.messages()).map_err(Failure::failed)?;
+    terminal::print_data(&visible(&body))?;
+    Ok(Exit::Done)
+}

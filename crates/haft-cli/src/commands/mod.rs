@@ -1,0 +1,34 @@
+//! One module for each group of commands.
+
+mod call;
+mod conversation;
+mod export;
+mod init;
+mod run;
+mod stored;
+mod tools;
+
+use crate::{arguments::Command, failure::Result, journal::with_store};
+
+pub async fn execute(command: Command) -> Result {
+    match command {
+        Command::Init { folder } => init::init(&folder),
+        Command::Tools { file, identity, format } => tools::tools(file, identity, format).await,
+        Command::Call(call) => call::call(call).await,
+        Command::Run { prompt, start, format } => run::run(prompt, start, format).await,
+        Command::Chat { resume, start, format } => run::chat(resume, start, format).await,
+        Command::Resume(resume) => with_store(async |store| run::resume(store, resume).await).await,
+        Command::Runs { limit, format } => {
+            with_store(async |store| stored::list(store, limit, format).await).await
+        }
+        Command::Show { run, format } => {
+            with_store(async |store| stored::show(store, &run, format).await).await
+        }
+        Command::Export { run, dialect } => {
+            with_store(async |store| export::export(store, &run, dialect).await).await
+        }
+        Command::Delete { runs, older_than } => {
+            with_store(async |store| stored::delete(store, &runs, older_than).await).await
+        }
+    }
+}

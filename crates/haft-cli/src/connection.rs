@@ -1,0 +1,114 @@
+//! Which model a run talks to, at which address, and with whose key.
+
+use std::sync::Arc;
+
+use haft::{Model, provider::Api, text::quoted};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    arguments::Options,
+    failure::{Failure, Result},
+    manifest::{Environment, Manifest},
+};
+
+/// Stored with each run. Text from the manifest is kept as written, with any `${NAME}` unread.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Connection {
+    model: String,
+    address: Address,
+}
+
+/// An address and where it came from, which decides what key may go to it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Address {
+    #[default]
+    Vendor,
+    VendorVariable(String),
+    Manifest(String),
+    Flag(String),
+}
+
+impl Connection {
+    pub fn choose(options: &Options, manifest: &Manifest) -> Result<Self> {
+        let model =
+            options.model.as_deref().map(Environment::escape).or_else(|| manifest.model.clone());
+        let model = model.ok_or_else(|| {
+            Failure::usage(format!(
+                "no model is set; put `model` in the manifest, or pass --model. {}",
+                choices()
+            ))
+        })?;
+        let mut chosen = Self { model, address: Address::Vendor };
+        let (api, _) = chosen.model(&mut manifest.environment.clone())?;
+        let in_manifest = manifest.base_url.clone().filter(|_| is_for(manifest, api));
+        chosen.address = (options.base_url.clone().map(Address::Flag))
+            .or(in_manifest.map(Address::Manifest))
+            .or_else(|| api.base_url_from_env().map(Address::VendorVariable))
+            .unwrap_or_default();
+        Ok(chosen)
+    }
+
+    pub fn model(&self, environment: &mut Environment) -> Result<(Api, String)> {
+        parse_model(&environment.expand(&self.model).map_err(Failure::usage)?)
+            .map_err(Failure::usage)
+    }
+
+    pub fn base_url(&self, api: Api, environment: &mut Environment) -> Result<String> {
+        match &self.address {
+            Address::Vendor => Ok(api.default_base_url().to_owned()),
+            Address::VendorVariable(url) | Address::Flag(url) => Ok(url.clone()),
+            Address::Manifest(written) => environment.expand(written).map_err(Failure::usage),
+        }
+    }
+
+    pub fn connect(&self, manifest: &mut Manifest) -> Result<Arc<dyn Model>> {
+        let (api, model) = self.model(&mut manifest.environment)?;
+        let base_url = self.base_url(api, &mut manifest.environment)?;
+        // The manifest may have changed since the run began, and its key may be for another server.
+        let applies = is_for(manifest, api)
+            && match &self.address {
+                Address::Flag(_) => true,
+                Address::Manifest(written) => manifest.base_url.as_ref() == Some(written),
+                Address::Vendor | Address::VendorVariable(_) => manifest.base_url.is_none(),
+            };
+        let vendors_key = || match self.address {
+            Address::VendorVariable(_) => {
+                std::env::var(api.key_variable()?).ok().filter(|key| !key.is_empty())
+            }
+            _ => None,
+        };
+        let key = manifest.api_key.clone().filter(|_| applies).or_else(vendors_key);
+        let mut provider = api.connect(&model, Some(&base_url), key.as_deref())?;
+        if applies {
+            for (name, value) in &manifest.headers {
+                provider = provider.header(name, value)?;
+            }
+            provider = manifest
+                .request
+                .iter()
+                .fold(provider, |provider, (name, value)| provider.field(name, value.clone()));
+        }
+        Ok(Arc::new(provider))
+    }
+}
+
+/// Whether the manifest's address, key, headers and request fields are meant for this API.
+fn is_for(manifest: &Manifest, api: Api) -> bool {
+    let is_openai = |api| matches!(api, Api::OpenAi | Api::OpenAiChat);
+    manifest.api.is_none_or(|own| own == api || is_openai(own) && is_openai(api))
+}
+
+pub fn parse_model(model: &str) -> std::result::Result<(Api, String), String> {
+    let parsed = model
+        .split_once(':')
+        .and_then(|(api, name)| Some((api.trim().parse().ok()?, name.trim().to_owned())));
+    parsed
+        .filter(|(_, name)| !name.is_empty())
+        .ok_or_else(|| format!("`{model}` is not a model. {}", choices()))
+}
+
+fn choices() -> String {
+    let providers = quoted(Api::ALL.map(|api| format!("{api}:")));
+    format!("Write one of {providers} and then its name, as in `anthropic:claude-sonnet-5-6`")
+}

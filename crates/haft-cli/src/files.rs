@@ -1,0 +1,42 @@
+//! Reading what users write.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use haft::Value;
+
+const MAX_BYTES: u64 = 64 << 20;
+
+/// The text of a file. A byte-order mark is honoured and dropped.
+pub fn read_text(path: &Path) -> Result<String, String> {
+    File::open(path)
+        .and_then(decode)
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))
+}
+
+pub fn read_json(path: &Path) -> Result<Value, String> {
+    serde_json::from_str(&read_text(path)?)
+        .map_err(|error| format!("{} is not valid JSON: {error}", path.display()))
+}
+
+/// An argument, or all of standard input if it is `-`.
+pub fn argument_or_stdin(argument: String) -> Result<String, String> {
+    if argument != "-" {
+        return Ok(argument);
+    }
+    decode(io::stdin()).map_err(|error| format!("cannot read standard input: {error}"))
+}
+
+fn decode(source: impl Read) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if source.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
+        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_BYTES >> 20)));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(io::Error::other("it is not UTF-8; save it with that encoding")),
+    }
+}

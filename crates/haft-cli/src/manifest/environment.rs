@@ -1,0 +1,96 @@
+//! `${NAME}` in a manifest, and the secrets that come in that way.
+
+use haft::{BuildError, Secrets, provider::Api};
+use indexmap::IndexMap;
+use serde::{Serialize, de::DeserializeOwned};
+use toml::Spanned;
+
+use super::fault::{At, Fault};
+
+/// The variables that a manifest has read.
+#[derive(Clone, Default)]
+pub struct Environment(IndexMap<String, String>);
+
+impl Environment {
+    /// Replaces each `${NAME}` with that variable's value. `$${` is the text `${`.
+    pub fn expand(&mut self, text: &str) -> Result<String, String> {
+        self.expand_with(text, str::to_owned)
+    }
+
+    pub fn expand_with(
+        &mut self,
+        text: &str,
+        encode: impl Fn(&str) -> String,
+    ) -> Result<String, String> {
+        let unset = |name: &str| format!("the environment variable {name} is not set");
+        // The braces that `$${NAME}` leaves are text too.
+        substitute(text, &encode, |name| {
+            self.read(name).map(|value| encode(&value)).ok_or_else(|| unset(name))
+        })
+    }
+
+    /// Text that expands to itself.
+    pub fn escape(text: &str) -> String {
+        text.replace("${", "$${")
+    }
+
+    pub fn read(&mut self, name: &str) -> Option<String> {
+        let value = self.0.get(name).cloned().or_else(|| std::env::var(name).ok())?;
+        self.conceal(name, &value);
+        Some(value)
+    }
+
+    pub fn conceal(&mut self, name: &str, value: &str) {
+        self.0.insert(name.to_owned(), value.to_owned());
+    }
+
+    /// All that was read, and the vendors' keys.
+    pub fn secrets(&self) -> Result<Secrets, BuildError> {
+        let mut all = self.clone();
+        Api::ALL.into_iter().filter_map(Api::key_variable).for_each(|name| _ = all.read(name));
+        Secrets::new(all.0)
+    }
+}
+
+/// Text that the model will see, where a variable would hand it a secret.
+pub fn shown(text: &Spanned<String>) -> Result<String, Fault> {
+    refuse_variables(text.get_ref()).at(text)
+}
+
+pub fn shown_json<T: Serialize + DeserializeOwned>(value: &Spanned<T>) -> Result<T, Fault> {
+    let text = serde_json::to_string(value.get_ref()).at(value)?;
+    serde_json::from_str(&refuse_variables(&text).at(value)?).at(value)
+}
+
+fn refuse_variables(text: &str) -> Result<String, String> {
+    substitute(text, str::to_owned, |name| {
+        Err(format!(
+            "the model sees this text, so it cannot read ${{{name}}}; write $${{{name}}} for the text itself"
+        ))
+    })
+}
+
+/// What is not a plain name, such as a shell's `${1}` or `${x:-y}`, stays as it is.
+fn substitute(
+    text: &str,
+    escaped: impl Fn(&str) -> String,
+    mut value_of: impl FnMut(&str) -> Result<String, String>,
+) -> Result<String, String> {
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    let (mut expanded, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("${") {
+        let variable = after.split_once('}').filter(|(name, _)| is_name(name));
+        let (piece, remainder) = match (before.ends_with('$'), variable) {
+            (true, Some((name, after))) => (escaped(&format!("{{{name}}}")), after),
+            (true, None) => ("{".into(), after),
+            (false, Some((name, after))) => (value_of(name)?, after),
+            (false, None) => ("${".into(), after),
+        };
+        expanded.extend([before, &piece]);
+        rest = remainder;
+    }
+    Ok(expanded + rest)
+}

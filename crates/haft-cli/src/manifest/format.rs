@@ -1,0 +1,76 @@
+//! The manifest's keys.
+
+use std::num::NonZeroU32;
+
+use haft::Value;
+use indexmap::IndexMap;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::values::{AnyCase, Elements, Interval};
+
+pub type Text = Spanned<String>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    pub model: Option<Text>,
+    pub system: Option<Text>,
+    pub base_url: Option<Text>,
+    pub api_key: Option<Text>,
+    pub max_tokens: Option<NonZeroU32>,
+    pub parallel_calls: Option<bool>,
+    pub headers: IndexMap<String, Text>,
+    pub request: Option<Spanned<serde_json::Map<String, Value>>>,
+    pub allow: Vec<Text>,
+    pub limits: Limits,
+    pub tools: IndexMap<Text, Tool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    max_rounds: Option<u32>,
+    max_errors_in_a_row: Option<NonZeroU32>,
+    max_repeats: Option<NonZeroU32>,
+    max_total_tokens: Option<u64>,
+    max_time: Option<Interval>,
+}
+
+impl From<Limits> for haft::Limits {
+    fn from(limits: Limits) -> Self {
+        let default = Self::default();
+        Self {
+            max_rounds: limits.max_rounds.unwrap_or(default.max_rounds),
+            max_errors_in_a_row: limits
+                .max_errors_in_a_row
+                .map_or(default.max_errors_in_a_row, Into::into),
+            max_repeats: limits.max_repeats.map_or(default.max_repeats, Into::into),
+            max_total_tokens: limits.max_total_tokens,
+            max_time: limits.max_time.map(|time| time.0),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tool {
+    pub description: Option<Text>,
+    pub effect: Option<AnyCase>,
+    /// These two are a table, or the name of a JSON file.
+    pub parameters: Option<Spanned<Value>>,
+    pub returns: Option<Spanned<Value>>,
+    pub examples: Option<Spanned<Vec<Value>>>,
+
+    pub command: Option<Spanned<Elements>>,
+    #[serde(default)]
+    pub env: Vec<Text>,
+
+    pub timeout: Option<Interval>,
+    pub max_output: Option<usize>,
+    pub cache: Option<Interval>,
+    pub retries: Option<u32>,
+    pub roles: Option<Vec<String>>,
+    pub untrusted: Option<bool>,
+    pub outbound: Option<bool>,
+}

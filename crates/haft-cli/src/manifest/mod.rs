@@ -1,0 +1,192 @@
+//! `haft.toml`: reading it, and making its tools.
+
+mod environment;
+mod fault;
+mod format;
+mod tool;
+mod values;
+
+use std::path::{Path, PathBuf};
+
+pub use environment::Environment;
+use globset::Glob;
+use haft::{BuildError, Caller, Limits, Tool, Toolbox, Value, provider::Api, text::quoted};
+use indexmap::IndexSet;
+
+use crate::{
+    connection::parse_model,
+    failure::{Failure, Result},
+    files,
+    terminal::TerminalApprover,
+};
+use fault::{At, Fault, Source};
+
+pub const DEFAULT_PATH: &str = "haft.toml";
+
+pub struct Manifest {
+    /// Absolute.
+    pub path: Option<PathBuf>,
+    /// These two are as written, with any `${NAME}` unread, because runs store them.
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub api: Option<Api>,
+    pub api_key: Option<String>,
+    pub headers: Vec<(String, String)>,
+    pub request: serde_json::Map<String, Value>,
+    pub system: String,
+    pub max_tokens: Option<u32>,
+    pub parallel_calls: bool,
+    pub limits: Limits,
+    pub environment: Environment,
+    allow: Vec<String>,
+    /// Each with the place that declares it.
+    tools: Vec<(Tool, fault::Span)>,
+    source: Source,
+}
+
+/// What the parts of a manifest need while they are read.
+struct Loader {
+    folder: PathBuf,
+    environment: Environment,
+}
+
+impl Default for Manifest {
+    fn default() -> Self {
+        Self {
+            path: None,
+            model: None,
+            base_url: None,
+            api: None,
+            api_key: None,
+            headers: Vec::new(),
+            request: Default::default(),
+            system: String::new(),
+            max_tokens: None,
+            parallel_calls: true,
+            limits: Limits::default(),
+            environment: Environment::default(),
+            allow: Vec::new(),
+            tools: Vec::new(),
+            source: Source::default(),
+        }
+    }
+}
+
+impl Manifest {
+    pub async fn load(path: Option<&Path>) -> Result<Self> {
+        if path.is_none() && !Path::new(DEFAULT_PATH).exists() {
+            return Err(Failure::usage(format!(
+                "there is no {DEFAULT_PATH} here; run `haft init` to write one, or name one with -f"
+            )));
+        }
+        let path = path.unwrap_or(Path::new(DEFAULT_PATH));
+        // Otherwise a script or description of several lines would keep its carriage returns.
+        let text = files::read_text(path).map_err(Failure::usage)?.replace("\r\n", "\n");
+        let source = Source { name: path.display().to_string(), text };
+        match Self::read(std::path::absolute(path)?, &source.text).await {
+            Ok(manifest) => Ok(Self { source, ..manifest }),
+            Err(fault) => Err(source.explain(fault)),
+        }
+    }
+
+    async fn read(path: PathBuf, text: &str) -> std::result::Result<Self, Fault> {
+        let file: format::File = toml::from_str(text)?;
+        let folder = path.parent().unwrap_or(&path).to_owned();
+        let mut loader = Loader { folder, environment: Environment::default() };
+
+        let model = file.model.as_ref().map(|model| parse_model(&loader.expand(model)?).at(model));
+        let api = model.transpose()?.map(|(api, _)| api);
+        file.base_url.as_ref().map(|url| loader.expand(url)).transpose()?;
+        let api_key = file.api_key.as_ref().map(|key| loader.expand(key)).transpose()?;
+        api_key.iter().for_each(|key| loader.environment.conceal("api_key", key));
+        let headers =
+            file.headers.iter().map(|(name, value)| Ok((name.clone(), loader.expand(value)?)));
+        let headers = headers.collect::<std::result::Result<_, Fault>>()?;
+        for glob in &file.allow {
+            Glob::new(glob.get_ref()).at(glob)?;
+        }
+
+        let mut tools = Vec::new();
+        for (name, declared) in file.tools {
+            tools.push((loader.tool(&name, declared).await?, name.span()));
+        }
+        Ok(Self {
+            path: Some(path),
+            model: file.model.map(toml::Spanned::into_inner),
+            base_url: file.base_url.map(toml::Spanned::into_inner),
+            api,
+            api_key,
+            headers,
+            request: file
+                .request
+                .as_ref()
+                .map(environment::shown_json)
+                .transpose()?
+                .unwrap_or_default(),
+            system: file.system.as_ref().map(environment::shown).transpose()?.unwrap_or_default(),
+            max_tokens: file.max_tokens.map(Into::into),
+            parallel_calls: file.parallel_calls.unwrap_or(true),
+            limits: file.limits.into(),
+            environment: loader.environment,
+            allow: file.allow.into_iter().map(toml::Spanned::into_inner).collect(),
+            tools,
+            source: Source::default(),
+        })
+    }
+
+    /// Refuses a `--role` or `--allow` that names nothing, which is most likely a slip.
+    pub fn check_names(&self, caller: &Caller, allow: &[String]) -> Result<()> {
+        let tools = || self.tools.iter().map(|(tool, _)| tool.definition());
+        let roles: IndexSet<_> = tools().flat_map(|tool| tool.roles.iter().flatten()).collect();
+        if let Some(role) = caller.roles.iter().find(|role| !roles.contains(role)) {
+            let known = if roles.is_empty() {
+                "no tool has `roles`".into()
+            } else {
+                format!("the roles are {}", quoted(roles))
+            };
+            return Err(Failure::usage(format!("unknown role `{role}`; {known}")));
+        }
+        for glob in allow {
+            let matcher = Glob::new(glob)
+                .map_err(|error| Failure::usage(format!("--allow: {error}")))?
+                .compile_matcher();
+            if !tools().any(|tool| matcher.is_match(&tool.name)) {
+                return Err(Failure::usage(format!(
+                    "--allow {glob} matches no tool; `haft tools` lists them"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The toolbox, which asks at the terminal if there is one.
+    pub fn toolbox(&self, allow: &[String]) -> Result<Toolbox> {
+        let builder = Toolbox::builder().tools(self.tools.iter().map(|(tool, _)| tool.clone()));
+        let builder =
+            self.allow.iter().chain(allow).fold(builder, |builder, glob| builder.allow(glob));
+        builder.secrets(self.environment.secrets()?).approver(TerminalApprover).build().map_err(
+            |error| {
+                let BuildError::Tool { name, .. } = &error else { return error.into() };
+                let declared = self.tools.iter().rfind(|(tool, _)| tool.definition().name == *name);
+                self.source.explain(Fault {
+                    message: error.to_string(),
+                    span: declared.map(|(_, span)| span.clone()),
+                })
+            },
+        )
+    }
+}
+
+impl Loader {
+    fn expand(&mut self, text: &toml::Spanned<String>) -> std::result::Result<String, Fault> {
+        self.environment.expand(text.get_ref()).at(text)
+    }
+
+    /// Expands text that then takes `{name}` placeholders.
+    fn expand_template(
+        &mut self,
+        text: &toml::Spanned<String>,
+    ) -> std::result::Result<String, Fault> {
+        self.environment.expand_with(text.get_ref(), haft_tools::template::escape).at(text)
+    }
+}

@@ -1,0 +1,94 @@
+//! Shows a run while it goes on.
+
+use std::{
+    io::{self, IsTerminal},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
+
+use haft::{Event, Secrets};
+
+use super::{BOLD, DIM, ERROR, SUCCESS, WARNING, glimpse, print, progress, visible};
+
+const GLIMPSE: usize = 100;
+
+pub struct Progress {
+    /// A pipe gets only the final answer, so the stream goes to standard error.
+    streams_to_stdout: bool,
+    secrets: Secrets,
+    mid_line: AtomicBool,
+}
+
+impl Progress {
+    /// `answer_is_text` says that nothing else will be printed in place of the model's text.
+    pub fn new(answer_is_text: bool, secrets: Secrets) -> Self {
+        Self {
+            streams_to_stdout: answer_is_text && io::stdout().is_terminal(),
+            secrets,
+            mid_line: false.into(),
+        }
+    }
+
+    pub fn has_shown_the_answer(&self) -> bool {
+        self.streams_to_stdout
+    }
+
+    pub fn show(&self, event: Event) {
+        let brief = |text: &str| glimpse(&self.secrets.mask(text), GLIMPSE);
+        let line = match event {
+            Event::Text(text) => {
+                self.mid_line.store(!text.ends_with('\n'), Relaxed);
+                return self.stream(&visible(&text));
+            }
+            Event::CallStarted { id, call } => {
+                format!(
+                    "{DIM}→ {id}{DIM:#} {BOLD}{}{BOLD:#} {}",
+                    brief(&call.name),
+                    brief(&call.arguments.to_string())
+                )
+            }
+            Event::CallFinished { id, call, result, took, cached } => {
+                let (style, mark) =
+                    if result.is_error() { (ERROR, '✗') } else { (SUCCESS, '✓') };
+                let took = if cached { "cached".into() } else { duration(took) };
+                format!(
+                    "{style}{mark}{style:#} {DIM}{id} {} {took}{DIM:#} {}",
+                    brief(&call.name),
+                    brief(&result.text())
+                )
+            }
+            Event::Retrying { reason, wait } => format!(
+                "{WARNING}↻{WARNING:#} trying again in {}: {}",
+                duration(wait),
+                brief(&reason)
+            ),
+            Event::Discarded { reason } => {
+                format!("{DIM}· no usable reply: {}{DIM:#}", brief(&reason))
+            }
+            Event::Stopped(_) => return self.end_line(),
+            _ => return,
+        };
+        self.end_line();
+        progress(format_args!("{line}\n"));
+    }
+
+    fn stream(&self, text: &str) {
+        match self.streams_to_stdout {
+            true => _ = print(text),
+            false => progress(format_args!("{DIM}{text}{DIM:#}")),
+        }
+    }
+
+    fn end_line(&self) {
+        if self.mid_line.swap(false, Relaxed) {
+            self.stream("\n");
+        }
+    }
+}
+
+fn duration(time: Duration) -> String {
+    match time.as_millis() {
+        millis @ ..1000 => format!("{millis} ms"),
+        _ => format!("{:.1} s", time.as_secs_f64()),
+    }
+}

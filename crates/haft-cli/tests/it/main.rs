@@ -1,0 +1,12 @@
+//! The `haft` command, as a process.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod approval;
+mod command_tools;
+mod crashes;
+mod llama_server;
+mod manifest;
+mod run;
+mod stored;
+mod support;

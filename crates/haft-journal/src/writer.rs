@@ -1,0 +1,100 @@
+//! Appends one run's records as it goes.
+
+use haft::{
+    Run, StopReason, async_trait,
+    journal::{Durability, Journal, JournalError},
+};
+use sqlx::{AnyConnection, Connection, Executor, query};
+
+use crate::{Error, Location, Summary, lock::Lock, veil::Veil};
+
+/// The journal of one run, for [`Driver::journal`](haft::Driver::journal). While it exists, no
+/// other process can drive that run.
+#[derive(Debug)]
+pub struct Writer {
+    connection: AnyConnection,
+    _lock: Lock,
+    location: Location,
+    veil: Veil,
+    id: String,
+    /// How many entries are stored, and the stop that the summary shows.
+    saved: usize,
+    stop: Option<StopReason>,
+    /// The connection's setting, once it has been made.
+    durability: Option<Durability>,
+}
+
+impl Writer {
+    pub(crate) fn new(
+        connection: AnyConnection,
+        lock: Lock,
+        location: Location,
+        veil: Veil,
+        run: &Run,
+    ) -> Self {
+        let (id, saved, stop) =
+            (run.id().to_owned(), run.entries().len(), run.stop().map(|stop| stop.reason));
+        Self { connection, _lock: lock, location, veil, id, saved, stop, durability: None }
+    }
+
+    /// Lets go of the run. Dropping does too, but in PostgreSQL takes a moment longer.
+    pub async fn close(mut self) {
+        if let Location::Postgres(_) = self.location {
+            let _ = self.connection.execute("select pg_advisory_unlock_all()").await;
+        }
+        let _ = self.connection.close().await;
+    }
+
+    async fn store(&mut self, run: &Run, durability: Durability) -> Result<(), Error> {
+        if self.durability != Some(durability) {
+            self.durability = None;
+            self.connection.execute(self.location.durability_setting(durability)).await?;
+            self.durability = Some(durability);
+        }
+        append(&mut self.connection, run, self.saved, &self.veil).await?;
+        self.saved = run.entries().len();
+
+        let stop = run.stop().map(|stop| stop.reason);
+        if stop.is_some() || self.stop.is_some() {
+            let update = query("update haft_runs set summary = $1 where id = $2");
+            self.connection
+                .execute(update.bind(Summary::encode(run, &self.veil.secrets)?).bind(&self.id))
+                .await?;
+            self.stop = stop;
+        }
+        Ok(())
+    }
+}
+
+/// Stores the entries from `position` on as one row, so that they land together. Should two
+/// processes ever hold one run, the primary key stops the slower before it can write.
+pub(crate) async fn append(
+    connection: &mut AnyConnection,
+    run: &Run,
+    position: usize,
+    veil: &Veil,
+) -> Result<(), Error> {
+    let entries = &run.entries()[position..];
+    let insert = query("insert into haft_entries values ($1, $2, $3, $4)")
+        .bind(run.id())
+        .bind(position as i64)
+        .bind(entries.last().map_or(0, |entry| entry.at.cast_signed()))
+        .bind(veil.encode(entries)?);
+    connection.execute(insert).await?;
+    Ok(())
+}
+
+#[async_trait]
+impl Journal for Writer {
+    async fn save(&mut self, run: &Run, durability: Durability) -> Result<(), JournalError> {
+        if run.id() != self.id || run.entries().len() < self.saved {
+            return Err(
+                format!("this journal holds run {} up to record {}", self.id, self.saved).into()
+            );
+        }
+        if run.entries().len() > self.saved {
+            self.store(run, durability).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! A program as a tool.
+
+mod argv;
+mod interpreter;
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use haft::{Context, Effect, Output, Tool, ToolError, Value};
+
+use crate::{
+    Error,
+    process::{self, Ended, Streams},
+};
+use argv::Argv;
+
+/// How much of standard error a failure reports, in characters.
+const STDERR_TAIL: usize = 2000;
+
+/// A program to run for each call, with no shell in between.
+///
+/// `{name}` in an element is replaced by that argument, and an absent one drops its element.
+/// The arguments also arrive as one JSON object on standard input. Standard output is the
+/// result, and a non-zero exit is an error with the end of standard error.
+///
+/// ```
+/// use haft::{Effect, json};
+///
+/// let schema = json!({"properties": {"word": {"type": "string"}}, "required": ["word"]});
+/// let tool = haft_tools::Command::new(["grep", "-rn", "--", "{word}", "docs"])
+///     .into_tool("search_docs", "Finds a word in the docs.", Effect::Read, schema)?;
+/// # Ok::<(), haft_tools::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Command {
+    elements: Vec<String>,
+    folder: PathBuf,
+    variables: Vec<(OsString, OsString)>,
+}
+
+impl Command {
+    /// The program and its arguments.
+    pub fn new<E: Into<String>>(elements: impl IntoIterator<Item = E>) -> Self {
+        Self {
+            elements: elements.into_iter().map(Into::into).collect(),
+            folder: ".".into(),
+            variables: Vec::new(),
+        }
+    }
+
+    /// The folder that it runs in, and that a relative program is found in.
+    pub fn folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), ..self }
+    }
+
+    /// Gives it a variable. Otherwise it inherits only `PATH`, `HOME`, the locale and the like.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.variables.push((name.into(), value.into()));
+        self
+    }
+
+    /// The files that hold its code: the program, if it is given by a path, and the script, if
+    /// the program is an interpreter.
+    pub fn code_files(&self) -> Vec<PathBuf> {
+        let program = self.elements.first().filter(|program| program.contains('/'));
+        let script = interpreter::script_file(&self.elements).map(|at| &self.elements[at]);
+        let files = program.into_iter().chain(script).map(|file| self.folder.join(file));
+        files.filter(|file| file.is_file()).collect()
+    }
+
+    /// Makes the tool, whose results are untrusted. Refuses a placeholder in the program's name
+    /// or in an inline script, where an argument would be code.
+    pub fn into_tool(
+        self,
+        name: impl Into<String>,
+        description: impl Into<String>,
+        effect: Effect,
+        parameters: Value,
+    ) -> Result<Tool, Error> {
+        let binding = Value::from(self.elements.as_slice()).to_string();
+        let runner = Arc::new(Runner {
+            argv: Argv::parse(&self.elements, &parameters)?,
+            folder: self.folder.canonicalize().map_err(Error::file(&self.folder))?,
+            variables: process::base_environment().chain(self.variables).collect(),
+        });
+        let handler = move |arguments, context| Arc::clone(&runner).run(arguments, context);
+        Ok(Tool::new(name, description, effect, parameters, handler)
+            .untrusted(true)
+            .binding(binding))
+    }
+}
+
+struct Runner {
+    argv: Argv,
+    folder: PathBuf,
+    variables: Vec<(OsString, OsString)>,
+}
+
+impl Runner {
+    async fn run(self: Arc<Self>, arguments: Value, context: Context) -> Result<Output, ToolError> {
+        let program = Path::new(&self.argv.program);
+        let has_folder = self.argv.program.contains('/');
+        let mut command = std::process::Command::new(if has_folder {
+            self.folder.join(program)
+        } else {
+            program.into()
+        });
+        command.args(self.argv.render(&arguments, &context)?).current_dir(&self.folder);
+        command.env_clear().envs(self.variables.iter().cloned());
+
+        let (mut stdout, mut stderr) = (context.capture(), context.capture_up_to(STDERR_TAIL));
+        let input = format!("{arguments}\n");
+        let streams =
+            Streams { input: input.as_bytes(), stdout: &mut stdout, stderr: Some(&mut stderr) };
+        let ended = process::run(command, streams, context.cancellation()).await;
+        let ended = ended.map_err(|error| {
+            ToolError::new(format!("The program `{}` could not be run: {error}", self.argv.program))
+        })?;
+
+        let (stdout, stderr) = (stdout.finish(), stderr.finish_tail(STDERR_TAIL));
+        let report =
+            |stdout: Output| if stderr.trim().is_empty() { stdout } else { stderr.as_str().into() };
+        match ended {
+            Ended::Exited(0) => Ok(stdout),
+            Ended::Exited(status) => Err(ToolError::transient(
+                Output::from(format!("The command exited with status {status}."))
+                    .and(report(stdout)),
+            )),
+            Ended::Signalled(signal) => Err(ToolError::cut_short(
+                Output::from(format!("The command was ended by signal {signal}."))
+                    .and(report(stdout)),
+            )),
+            Ended::Cancelled => Err(ToolError::cut_short(stdout.and(stderr))),
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! The library through its public interface.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod approval;
+mod cache;
+mod catalogs;
+mod dialects;
+mod execution;
+mod invariants;
+mod limits;
+mod quirks;
+mod recordings;
+mod structured;
+mod support;
+mod tool_macro;
+mod transport;
+mod turns;
+mod validation;
