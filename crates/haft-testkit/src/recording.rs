@@ -63,6 +63,10 @@ impl Wire {
 }
 
 impl Recorded {
+ /// The text to give when a queued reply is polled, since no recording goes that far.
+ pub const POLLED: &str = "Polled.";
+
+
     fn call(&mut self, name: &str, arguments: &str) {
         match serde_json::from_str(if ["", "null"].contains(&arguments) { "{}" } else { arguments })
         {
@@ -165,6 +169,7 @@ fn responses(events: &[Value], recorded: &mut Recorded) {
         }
     }
     recorded.ends(&last["status"]);
+ if last["status"] == "queued" { recorded.text = Recorded::POLLED.into(); }
 }
 
 fn gemini(events: &[Value], recorded: &mut Recorded) {

@@ -49,7 +49,7 @@ impl Model for Replay {
 impl Replay {
     fn check_request(&self) {
         let (place, kept) = (&self.place, self.kept.lock().unwrap());
-        let sent = self.server.take_requests().pop().unwrap();
+        let sent = self.server.take_requests().remove(0);
         let history = self.wire.history(&sent.body).unwrap_or_else(|why| panic!("{place}: {why}"));
         let replayed: Vec<_> =
             history.into_iter().map(|call| (call.name, call.arguments)).collect();
@@ -118,7 +118,10 @@ async fn every_recording_decodes_and_every_loop_replays() {
     for wire in Wire::ALL {
         let answer = Arc::new(Mutex::new(Answer::new(500, "")));
         let next = answer.clone();
-        let server = Arc::new(Server::new(move |_| next.lock().unwrap().clone()));
+        let server = Arc::new(Server::new(move |request| match request.method.as_str() {
+ "POST" => next.lock().unwrap().clone(),
+ _ => wire.answer(&Says::text(Recorded::POLLED), false),
+}));
         let provider = provider(wire, &server).retries(0);
         for (path, exchanges) in wire.recordings() {
             files += 1;
