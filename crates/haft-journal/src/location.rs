@@ -33,6 +33,14 @@ impl Location {
             .map_or_else(|| Self::File(text.clone().into()), |url| Self::Postgres(url.into()))
     }
 
+    /// The database's file and those that are kept beside it, whether they exist or not.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let Self::File(path) = self else { return Vec::new() };
+        let with =
+            |suffix: &str| PathBuf::from(OsString::from_iter([path.as_os_str(), suffix.as_ref()]));
+        ["", "-wal", "-shm", "-journal", ".locks"].map(with).into()
+    }
+
     /// Creates the file if need be. Its path is resolved, so that all names for it share locks.
     pub(crate) fn prepare(self) -> Result<Self, Error> {
         let Self::File(path) = self else { return Ok(self) };

@@ -20,8 +20,8 @@ pub fn tool(options: TokenStream, function: TokenStream) -> Result<TokenStream> 
     let ident = &function.sig.ident;
     let name = ident.unraw().to_string();
 
-    let [arguments, context, value] =
-        ["arguments", "context", "value"].map(|name| Ident::new(name, Span::mixed_site()));
+    let [arguments, context, value, made] =
+        ["arguments", "context", "value", "tool"].map(|name| Ident::new(name, Span::mixed_site()));
     let (mut fields, mut injections, mut needs, mut values) = (vec![], vec![], vec![], vec![]);
     for (index, parameter) in parameters.iter().enumerate() {
         match parameter {
@@ -59,19 +59,18 @@ pub fn tool(options: TokenStream, function: TokenStream) -> Result<TokenStream> 
             #[schemars(crate = "::haft::schemars")]
             struct __Arguments { #(#fields),* }
 
-            ::haft::__private::typed_tool(
+            let #made = ::haft::Tool::typed(
                 #name,
                 #description,
                 ::haft::Effect::#effect,
-                &[#(#needs),*],
                 |#arguments: __Arguments, #context: ::haft::Context| async move {
                     use ::haft::__private::conversions::*;
                     #(#injections)*
                     let #value = #call;
                     #convert
                 },
-            )
-            #(#settings)*
+            );
+            ::haft::__private::needing(#made, &[#(#needs),*]) #(#settings)*
         }
     })
 }

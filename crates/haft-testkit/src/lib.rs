@@ -6,6 +6,7 @@ mod history;
 mod recording;
 mod reply;
 mod server;
+mod smtp;
 
 use std::{
     path::PathBuf,
@@ -16,6 +17,7 @@ pub use history::Answered;
 pub use recording::{Recorded, Verdict};
 pub use reply::Says;
 pub use server::{Answer, Received, Server, Step};
+pub use smtp::MailServer;
 
 /// One of the four wire formats.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -63,9 +63,8 @@ impl Wire {
 }
 
 impl Recorded {
- /// The text to give when a queued reply is polled, since no recording goes that far.
- pub const POLLED: &str = "Polled.";
-
+    /// The text to give when a queued reply is polled, since no recording goes that far.
+    pub const POLLED: &str = "Polled.";
 
     fn call(&mut self, name: &str, arguments: &str) {
         match serde_json::from_str(if ["", "null"].contains(&arguments) { "{}" } else { arguments })
@@ -169,7 +168,9 @@ fn responses(events: &[Value], recorded: &mut Recorded) {
         }
     }
     recorded.ends(&last["status"]);
- if last["status"] == "queued" { recorded.text = Recorded::POLLED.into(); }
+    if last["status"] == "queued" {
+        recorded.text = Recorded::POLLED.into();
+    }
 }
 
 fn gemini(events: &[Value], recorded: &mut Recorded) {

@@ -17,6 +17,9 @@ pub enum Error {
     /// The set-up would let the model's arguments be more than data.
     #[error("{0}")]
     Unsafe(String),
+    /// This system cannot enforce the sandbox.
+    #[error("the sandbox cannot be enforced here: {0}; `sandbox = false` runs without one")]
+    NoSandbox(String),
     /// A setting is wrong.
     #[error("{0}")]
     Invalid(String),
@@ -30,6 +33,7 @@ pub enum Error {
     },
 }
 
+#[cfg(any(feature = "command", feature = "files"))]
 impl Error {
     pub(crate) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         |source| Self::File { path: path.into(), source }

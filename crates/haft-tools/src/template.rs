@@ -131,6 +131,26 @@ impl Template {
         }
     }
 
+    /// The names of the arguments that it uses.
+    pub fn arguments(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|piece| match piece {
+            Piece::Value(source) => Some(source.name()),
+            Piece::Text(_) => None,
+        })
+    }
+
+    /// Fills in the values as they are, for a place where any text is only text.
+    pub fn render_plain(
+        &self,
+        arguments: &Value,
+        caller: &Caller,
+    ) -> Result<Option<String>, ToolError> {
+        self.render(arguments, caller, |so_far, _, value| {
+            so_far.push_str(&as_text(value));
+            Ok(())
+        })
+    }
+
     /// Fills in the values, or returns `None` if one is absent. `write` adds each to the text
     /// so far, encoding or refusing it as its place demands.
     pub fn render(

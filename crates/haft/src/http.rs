@@ -24,7 +24,8 @@ pub fn client_for(url: &Url) -> ClientBuilder {
     builder
 }
 
-fn is_loopback(url: &Url) -> bool {
+/// Whether the host is this machine.
+pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }

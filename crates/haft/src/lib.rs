@@ -111,5 +111,5 @@ pub use toolbox::{Session, Toolbox, ToolboxBuilder};
 pub mod __private {
     pub use serde;
 
-    pub use crate::tool::typed::{Inject, blocking, conversions, typed_tool};
+    pub use crate::tool::typed::{Inject, blocking, conversions, needing};
 }

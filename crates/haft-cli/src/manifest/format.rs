@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::values::{AnyCase, Elements, Interval};
+use super::values::{AnyCase, Elements, Interval, Switch};
 
 pub type Text = Spanned<String>;
 
@@ -25,6 +25,8 @@ pub struct File {
     pub allow: Vec<Text>,
     pub limits: Limits,
     pub tools: IndexMap<Text, Tool>,
+    pub shell: Option<Spanned<Shell>>,
+    pub files: Option<Spanned<Files>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,7 +54,7 @@ impl From<Limits> for haft::Limits {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tool {
     pub description: Option<Text>,
@@ -65,6 +67,10 @@ pub struct Tool {
     pub command: Option<Spanned<Elements>>,
     #[serde(default)]
     pub env: Vec<Text>,
+    pub sandbox: Option<Switch<Sandbox>>,
+    pub sql: Option<Spanned<Sql>>,
+    pub http: Option<Spanned<Http>>,
+    pub email: Option<Spanned<Email>>,
 
     pub timeout: Option<Interval>,
     pub max_output: Option<usize>,
@@ -73,4 +79,77 @@ pub struct Tool {
     pub roles: Option<Vec<String>>,
     pub untrusted: Option<bool>,
     pub outbound: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    pub root: Option<Text>,
+    pub network: bool,
+    pub readable: Vec<Text>,
+    pub writable: Vec<Text>,
+    pub limits: ResourceLimits,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ResourceLimits {
+    pub memory_mib: Option<NonZeroU32>,
+    pub processes: Option<NonZeroU32>,
+    pub file_size_mib: Option<NonZeroU32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Shell {
+    pub root: Option<Text>,
+    pub effect: Option<AnyCase>,
+    pub sandbox: Option<bool>,
+    pub network: bool,
+    pub readable: Vec<Text>,
+    pub writable: Vec<Text>,
+    pub limits: ResourceLimits,
+    pub timeout: Option<Interval>,
+    pub max_output: Option<usize>,
+    pub roles: Option<Vec<String>>,
+    pub untrusted: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Files {
+    pub root: Text,
+    pub effect: Option<AnyCase>,
+    pub timeout: Option<Interval>,
+    pub max_output: Option<usize>,
+    pub roles: Option<Vec<String>>,
+    pub untrusted: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sql {
+    pub database: Text,
+    pub query: Option<Text>,
+    pub max_rows: Option<NonZeroU32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Http {
+    pub method: Option<String>,
+    pub url: Text,
+    #[serde(default)]
+    pub query: IndexMap<String, Spanned<Value>>,
+    #[serde(default)]
+    pub headers: IndexMap<String, Text>,
+    pub body: Option<Spanned<Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Email {
+    pub server: Text,
+    pub from: Text,
+    pub allow: Vec<Text>,
 }

@@ -1,8 +1,11 @@
 //! `haft.toml`: reading it, and making its tools.
 
+mod confined;
 mod environment;
 mod fault;
 mod format;
+mod protected;
+mod services;
 mod tool;
 mod values;
 
@@ -47,6 +50,8 @@ pub struct Manifest {
 /// What the parts of a manifest need while they are read.
 struct Loader {
     folder: PathBuf,
+    /// What the model must not change.
+    protected: Vec<PathBuf>,
     environment: Environment,
 }
 
@@ -92,7 +97,9 @@ impl Manifest {
     async fn read(path: PathBuf, text: &str) -> std::result::Result<Self, Fault> {
         let file: format::File = toml::from_str(text)?;
         let folder = path.parent().unwrap_or(&path).to_owned();
-        let mut loader = Loader { folder, environment: Environment::default() };
+        let mut loader =
+            Loader { folder, protected: Vec::new(), environment: Environment::default() };
+        loader.protected = loader.protected_paths(&path, &file)?;
 
         let model = file.model.as_ref().map(|model| parse_model(&loader.expand(model)?).at(model));
         let api = model.transpose()?.map(|(api, _)| api);
@@ -109,6 +116,13 @@ impl Manifest {
         let mut tools = Vec::new();
         for (name, declared) in file.tools {
             tools.push((loader.tool(&name, declared).await?, name.span()));
+        }
+        if let Some(shell) = file.shell {
+            let span = shell.span();
+            tools.push((loader.shell(shell)?, span));
+        }
+        if let Some(files) = &file.files {
+            tools.extend(loader.files(files)?.into_iter().map(|tool| (tool, files.span())));
         }
         Ok(Self {
             path: Some(path),
@@ -180,6 +194,11 @@ impl Manifest {
 impl Loader {
     fn expand(&mut self, text: &toml::Spanned<String>) -> std::result::Result<String, Fault> {
         self.environment.expand(text.get_ref()).at(text)
+    }
+
+    /// A path, relative to the manifest.
+    fn path(&mut self, text: &toml::Spanned<String>) -> std::result::Result<PathBuf, Fault> {
+        self.expand(text).map(|path| self.folder.join(path))
     }
 
     /// Expands text that then takes `{name}` placeholders.

@@ -1,6 +1,6 @@
 //! Makes the tool that a `[tools.NAME]` table declares.
 
-use haft::{Tool, Value, json};
+use haft::{Effect, Tool, Value, json};
 use haft_tools::Command;
 use toml::Spanned;
 use xxhash_rust::xxh3::xxh3_64;
@@ -17,36 +17,102 @@ use crate::files;
 /// A larger file is a program, not a script, and reading it would slow every start.
 const MAX_HASHED_BYTES: u64 = 1 << 20;
 
+/// What every kind of tool declares.
+pub struct Declaration<'a> {
+    pub name: &'a Text,
+    pub description: Option<String>,
+    pub effect: Option<Effect>,
+    pub parameters: Option<Value>,
+}
+
+impl Declaration<'_> {
+    fn lacks(&self, what: &str) -> Fault {
+        Fault::new(format!("tool `{}` needs {what}", self.name.get_ref()), self.name)
+    }
+
+    pub fn effect(&self) -> Result<Effect, Fault> {
+        self.effect.ok_or_else(|| self.lacks(&format!("an `effect`: {EFFECTS}")))
+    }
+
+    /// For a tool that is its author's own.
+    pub fn own(&self) -> Result<(&str, &str, Effect, Value), Fault> {
+        let description = self.description.as_deref().filter(|text| !text.trim().is_empty());
+        let description = description
+            .ok_or_else(|| self.lacks("a `description`: the model reads it to choose a tool"))?;
+        let parameters =
+            self.parameters.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}}));
+        Ok((self.name.get_ref(), description, self.effect()?, parameters))
+    }
+
+    /// For a tool that has its own parameters, and describes itself.
+    pub fn ready(&self) -> Result<(&str, &str), Fault> {
+        match self.parameters {
+            Some(_) => Err(Fault::new(
+                "this kind of tool has its own `parameters`; remove yours",
+                self.name,
+            )),
+            None => Ok((self.name.get_ref(), self.description.as_deref().unwrap_or_default())),
+        }
+    }
+}
+
 impl Loader {
     pub(super) async fn tool(
         &mut self,
         name: &Text,
         declared: format::Tool,
     ) -> Result<Tool, Fault> {
-        let lacks =
-            |what: &str| Fault::new(format!("tool `{}` needs {what}", name.get_ref()), name);
-        let description = declared
-            .description
-            .as_ref()
-            .map(shown)
-            .transpose()?
-            .filter(|text| !text.trim().is_empty());
-        let description = description
-            .ok_or_else(|| lacks("a `description`: the model reads it to choose a tool"))?;
-        let effect = declared.effect.ok_or_else(|| lacks(&format!("an `effect`: {EFFECTS}")))?.0;
-        let parameters =
-            declared.parameters.as_ref().map(|schema| self.schema(schema)).transpose()?;
-        let parameters = parameters.unwrap_or_else(|| json!({"type": "object", "properties": {}}));
-
-        let elements = declared.command.as_ref().ok_or_else(|| lacks("a `command`"))?;
-        let command = self.command(elements.get_ref(), &declared.env)?;
-        let binding = command_binding(elements.get_ref(), &declared.env, &command);
-        let tool =
-            command.into_tool(name.get_ref(), description, effect, parameters).at(elements)?;
-        self.apply_settings(tool.binding(binding), declared)
+        let declaration = Declaration {
+            name,
+            description: declared.description.as_ref().map(shown).transpose()?,
+            effect: declared.effect.map(|effect| effect.0),
+            parameters: declared
+                .parameters
+                .as_ref()
+                .map(|schema| self.schema(schema))
+                .transpose()?,
+        };
+        let for_commands = declared.sandbox.is_some() || !declared.env.is_empty();
+        let tool = match (&declared.command, &declared.sql, &declared.http, &declared.email) {
+            (Some(elements), None, None, None) => {
+                self.command_tool(&declaration, elements, &declared)?
+            }
+            (None, ..) if for_commands => {
+                return Err(declaration.lacks("a `command`, since it has `env` or `sandbox`"));
+            }
+            (None, Some(sql), None, None) => self.sql(&declaration, sql).await?,
+            (None, None, Some(http), None) => self.http(&declaration, http)?,
+            (None, None, None, Some(email)) => self.email(&declaration, email)?,
+            _ => {
+                return Err(
+                    declaration.lacks("a `command`, `sql`, `http` or `email`, and only one")
+                );
+            }
+        };
+        self.apply_settings(tool, declared)
     }
 
-    fn apply_settings(&mut self, mut tool: Tool, declared: format::Tool) -> Result<Tool, Fault> {
+    fn command_tool(
+        &mut self,
+        declaration: &Declaration,
+        elements: &Spanned<Elements>,
+        declared: &format::Tool,
+    ) -> Result<Tool, Fault> {
+        let (name, description, effect, parameters) = declaration.own()?;
+        let mut command = self.command(elements.get_ref(), &declared.env)?;
+        let mut binding = command_binding(elements.get_ref(), &declared.env, &command);
+        if let Some(sandbox) = declared.sandbox.as_ref().and_then(|switch| switch.0.as_ref()) {
+            command = command.sandbox(self.sandbox(sandbox)?);
+            binding += &sandbox.as_written();
+        }
+        Ok(command.into_tool(name, description, effect, parameters).at(elements)?.binding(binding))
+    }
+
+    pub(super) fn apply_settings(
+        &mut self,
+        mut tool: Tool,
+        declared: format::Tool,
+    ) -> Result<Tool, Fault> {
         macro_rules! set {
             ($($key:ident = $value:expr;)*) => {$(
                 if let Some($key) = declared.$key {
@@ -75,7 +141,7 @@ impl Loader {
         }
     }
 
-    fn command(&mut self, elements: &Elements, env: &[Text]) -> Result<Command, Fault> {
+    pub(super) fn command(&mut self, elements: &Elements, env: &[Text]) -> Result<Command, Fault> {
         let elements: Vec<_> =
             elements.0.iter().map(|text| self.expand_template(text)).collect::<Result<_, _>>()?;
         let mut command = Command::new(elements).folder(&self.folder);

@@ -72,3 +72,28 @@ impl<'de> Visitor<'de> for ElementsVisitor {
         Vec::deserialize(SeqAccessDeserializer::new(elements)).map(Elements)
     }
 }
+
+/// A table, or `true` for one that is empty, or `false` for none.
+pub struct Switch<T>(pub Option<T>);
+
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Switch<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Switch(None))
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Default> Visitor<'de> for Switch<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("true, false or a table")
+    }
+
+    fn visit_bool<E: de::Error>(self, on: bool) -> Result<Self, E> {
+        Ok(Self(on.then(T::default)))
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Self, A::Error> {
+        T::deserialize(de::value::MapAccessDeserializer::new(table)).map(|table| Self(Some(table)))
+    }
+}

@@ -7,6 +7,7 @@ mod command_tools;
 mod crashes;
 mod llama_server;
 mod manifest;
+mod ready_tools;
 mod run;
 mod stored;
 mod support;

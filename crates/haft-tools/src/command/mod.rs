@@ -12,8 +12,8 @@ use std::{
 use haft::{Context, Effect, Output, Tool, ToolError, Value};
 
 use crate::{
-    Error,
-    process::{self, Ended, Streams},
+    Error, Sandbox,
+    process::{Ended, Launcher, Streams},
 };
 use argv::Argv;
 
@@ -40,6 +40,7 @@ pub struct Command {
     elements: Vec<String>,
     folder: PathBuf,
     variables: Vec<(OsString, OsString)>,
+    sandbox: Option<Sandbox>,
 }
 
 impl Command {
@@ -49,6 +50,7 @@ impl Command {
             elements: elements.into_iter().map(Into::into).collect(),
             folder: ".".into(),
             variables: Vec::new(),
+            sandbox: None,
         }
     }
 
@@ -61,6 +63,12 @@ impl Command {
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.variables.push((name.into(), value.into()));
         self
+    }
+
+    /// Confines it. It can still read its own [code](Self::code_files), and gets only the
+    /// variables given to [`env`](Self::env).
+    pub fn sandbox(self, sandbox: Sandbox) -> Self {
+        Self { sandbox: Some(sandbox), ..self }
     }
 
     /// The files that hold its code: the program, if it is given by a path, and the script, if
@@ -82,22 +90,20 @@ impl Command {
         parameters: Value,
     ) -> Result<Tool, Error> {
         let binding = Value::from(self.elements.as_slice()).to_string();
-        let runner = Arc::new(Runner {
-            argv: Argv::parse(&self.elements, &parameters)?,
-            folder: self.folder.canonicalize().map_err(Error::file(&self.folder))?,
-            variables: process::base_environment().chain(self.variables).collect(),
-        });
-        let handler = move |arguments, context| Arc::clone(&runner).run(arguments, context);
-        Ok(Tool::new(name, description, effect, parameters, handler)
-            .untrusted(true)
-            .binding(binding))
+        let (argv, code) = (Argv::parse(&self.elements, &parameters)?, self.code_files());
+        let sandbox = self.sandbox.map(|sandbox| code.into_iter().fold(sandbox, Sandbox::readable));
+        let launcher = Launcher::new(&self.folder, self.variables, sandbox, effect)?;
+        let runner = Arc::new(Runner { argv, launcher });
+        let shared = runner.clone();
+        let handler = move |arguments, context| Arc::clone(&shared).run(arguments, context);
+        let tool = Tool::new(name, description, effect, parameters, handler);
+        Ok(runner.launcher.mark(tool.untrusted(true).binding(binding)))
     }
 }
 
 struct Runner {
     argv: Argv,
-    folder: PathBuf,
-    variables: Vec<(OsString, OsString)>,
+    launcher: Launcher,
 }
 
 impl Runner {
@@ -105,18 +111,17 @@ impl Runner {
         let program = Path::new(&self.argv.program);
         let has_folder = self.argv.program.contains('/');
         let mut command = std::process::Command::new(if has_folder {
-            self.folder.join(program)
+            self.launcher.folder.join(program)
         } else {
             program.into()
         });
-        command.args(self.argv.render(&arguments, &context)?).current_dir(&self.folder);
-        command.env_clear().envs(self.variables.iter().cloned());
+        command.args(self.argv.render(&arguments, &context)?);
 
         let (mut stdout, mut stderr) = (context.capture(), context.capture_up_to(STDERR_TAIL));
         let input = format!("{arguments}\n");
         let streams =
             Streams { input: input.as_bytes(), stdout: &mut stdout, stderr: Some(&mut stderr) };
-        let ended = process::run(command, streams, context.cancellation()).await;
+        let ended = self.launcher.run(command, streams, &context).await;
         let ended = ended.map_err(|error| {
             ToolError::new(format!("The program `{}` could not be run: {error}", self.argv.program))
         })?;
@@ -134,6 +139,9 @@ impl Runner {
                 Output::from(format!("The command was ended by signal {signal}."))
                     .and(report(stdout)),
             )),
+            Ended::Stopped(why) => {
+                Err(ToolError::cut_short(format!("The sandbox stepped in: {why}.")))
+            }
             Ended::Cancelled => Err(ToolError::cut_short(stdout.and(stderr))),
         }
     }

@@ -1,9 +1,9 @@
 //! Runs a child process to its end, in bounded memory.
 
+mod launcher;
 mod tree;
 
 use std::{
-    ffi::OsString,
     io,
     os::unix::process::ExitStatusExt,
     pin::pin,
@@ -15,20 +15,31 @@ use haft::{CancellationToken, text::Capture};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::unix::pipe,
+    process::Child,
 };
 
-use tree::Tree;
+pub use launcher::Launcher;
+use rustix::process::Pid;
 
-const BASE_VARIABLES: [&str; 8] =
-    ["PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR"];
 /// After the process has ended, how long something that it left behind may hold its pipes open.
 const DRAIN: Duration = Duration::from_millis(200);
 const READ_BUFFER: usize = 64 << 10;
 
-/// The part of Haft's environment that ordinary programs need.
-pub fn base_environment() -> impl Iterator<Item = (OsString, OsString)> {
-    let is_base = |name: &str| BASE_VARIABLES.contains(&name) || name.starts_with("LC_");
-    std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_base))
+/// A child and whatever it starts. Dropping it ends them.
+pub trait Family {
+    /// Says that the child has ended by itself.
+    fn child_ended(&mut self) {}
+
+    /// Resolves, with the reason, if they break a limit.
+    async fn breach(&self) -> String {
+        std::future::pending().await
+    }
+}
+
+/// Empty where there is no `/proc`.
+pub fn all_processes() -> impl Iterator<Item = Pid> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| tree::parse_pid(entry.file_name().to_str()?))
 }
 
 pub struct Streams<'a> {
@@ -41,14 +52,17 @@ pub struct Streams<'a> {
 pub enum Ended {
     Exited(i32),
     Signalled(i32),
+    /// By the sandbox, for this reason.
+    Stopped(String),
     Cancelled,
 }
 
 /// If `cancellation` fires or the future is dropped, the whole process tree is ended.
-pub async fn run(
+pub async fn run_as<F: Family>(
     mut command: Command,
     streams: Streams<'_>,
     cancellation: &CancellationToken,
+    spawn: impl FnOnce(Command) -> io::Result<(Child, F)>,
 ) -> io::Result<Ended> {
     let (stdout, stdout_end) = io::pipe()?;
     let (stderr, stderr_end) = match streams.stderr {
@@ -56,7 +70,7 @@ pub async fn run(
         None => (None, stdout_end.try_clone()?),
     };
     command.stdin(Stdio::piped()).stdout(stdout_end).stderr(stderr_end);
-    let (mut child, mut tree) = Tree::spawn(command)?;
+    let (mut child, mut family) = spawn(command)?;
 
     let stdin = child.stdin.take();
     let feed = async {
@@ -81,23 +95,23 @@ pub async fn run(
         }
         child.wait().await
     };
-    let status = tokio::select! {
-        status = wait => Some(status?),
-        () = cancellation.cancelled() => None,
-        () = feed => None,
+    let ended = tokio::select! {
+        status = wait => status.map(|status| match status.code() {
+            Some(code) => Ended::Exited(code),
+            None => Ended::Signalled(status.signal().unwrap_or_default()),
+        })?,
+        why = family.breach() => Ended::Stopped(why),
+        () = cancellation.cancelled() => Ended::Cancelled,
+        () = feed => Ended::Cancelled,
     };
-    if status.is_some() {
-        tree.release();
+    if matches!(ended, Ended::Exited(_) | Ended::Signalled(_)) {
+        family.child_ended();
     }
-    drop(tree);
+    drop(family);
     if !read_all && let Ok(outcome) = tokio::time::timeout(DRAIN, read).await {
         outcome?;
     }
-    Ok(match status.map(|status| (status.code(), status.signal())) {
-        Some((Some(code), _)) => Ended::Exited(code),
-        Some((None, signal)) => Ended::Signalled(signal.unwrap_or_default()),
-        None => Ended::Cancelled,
-    })
+    Ok(ended)
 }
 
 async fn collect(pipe: io::PipeReader, capture: &mut Capture) -> io::Result<()> {

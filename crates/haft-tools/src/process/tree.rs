@@ -5,6 +5,8 @@ use std::{collections::HashSet, fs, io, os::unix::process::CommandExt, process::
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::Child;
 
+use super::{Family, all_processes};
+
 /// Marks the descendants that have left both the process group and their parent.
 const MARK: &str = "HAFT_CALL";
 /// A tree that still grows after this many searches is ended as far as it is known.
@@ -25,11 +27,6 @@ impl Tree {
         Ok((child, Self { leader, mark: format!("{MARK}={mark}") }))
     }
 
-    /// Leaves the tree alone, because its leader has ended by itself.
-    pub fn release(&mut self) {
-        self.leader = None;
-    }
-
     /// Stops each member as it is found, so that none can start another or lose its parent.
     /// Without `/proc`, only the process group is found.
     fn freeze(&self, leader: Pid) -> HashSet<Pid> {
@@ -37,8 +34,7 @@ impl Tree {
         let mut members = HashSet::from([leader]);
         for _ in 0..MAX_SEARCHES {
             let known = members.len();
-            let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-            for pid in entries.filter_map(|entry| parse_pid(entry.file_name().to_str()?)) {
+            for pid in all_processes() {
                 if !members.contains(&pid) && self.belongs(pid, &members) {
                     let _ = kill_process(pid, Signal::STOP);
                     members.insert(pid);
@@ -64,7 +60,14 @@ impl Tree {
     }
 }
 
-fn parse_pid(text: &str) -> Option<Pid> {
+impl Family for Tree {
+    /// A command may mean to leave something running, such as a server.
+    fn child_ended(&mut self) {
+        self.leader = None;
+    }
+}
+
+pub fn parse_pid(text: &str) -> Option<Pid> {
     Pid::from_raw(text.parse().ok().filter(|pid| *pid > 0)?)
 }
 

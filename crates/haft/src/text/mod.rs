@@ -6,6 +6,7 @@ mod secrets;
 
 pub(crate) use cap::cap;
 pub use capture::Capture;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use secrets::Secrets;
 use serde_json::Value;
 
@@ -44,6 +45,13 @@ pub fn near_names<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> V
     near.retain(|(score, _)| *score >= 0.6);
     near.sort_by(|a, b| b.0.total_cmp(&a.0));
     near.into_iter().take(3).map(|(_, name)| name).collect()
+}
+
+/// Text as one part of a URL, with all but unreserved characters percent-encoded.
+pub fn url_encode(text: &str) -> String {
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
 }
 
 /// An error's message followed by those of its causes.

@@ -3,14 +3,11 @@
 use std::{borrow::Cow, fmt, sync::Arc};
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::BuildError;
 
 /// Shorter values turn up in ordinary text too often to be masked.
 const MIN_LENGTH: usize = 8;
-const URL_RESERVED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Named values to mask wherever they appear: as they are, escaped as in JSON, or encoded as in
 /// a URL. Values of fewer than eight characters are ignored.
@@ -42,7 +39,7 @@ impl Secrets {
                 continue;
             }
             let json = serde_json::Value::from(value).to_string();
-            let url = utf8_percent_encode(value, URL_RESERVED).to_string();
+            let url = super::url_encode(value);
             for (form, text) in [("", value), ("/json", &json[1..json.len() - 1]), ("/url", &url)] {
                 if form.is_empty() || text != value {
                     let label = format!("{name}{form}");

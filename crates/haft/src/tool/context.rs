@@ -64,6 +64,12 @@ impl Context {
         Capture::new(characters, self.0.secrets.clone())
     }
 
+    /// Masks secrets. Results are masked anyway, so this is for text that the tool itself is
+    /// about to cut, where half a secret would go unnoticed.
+    pub fn mask<'t>(&self, text: &'t str) -> std::borrow::Cow<'t, str> {
+        self.0.secrets.mask(text)
+    }
+
     pub(crate) fn listens_for_cancellation(&self) -> bool {
         self.0.cancellation.get().is_some()
     }

@@ -14,8 +14,13 @@ pub use context::Context;
 pub use definition::{Definition, Effect};
 pub(crate) use error::Failure;
 pub use error::ToolError;
-use futures_util::future::BoxFuture;
+use futures_util::{
+    TryFutureExt,
+    future::{BoxFuture, Either, err},
+};
 pub use output::Output;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::Scope;
@@ -62,7 +67,6 @@ impl Tool {
         F: Future<Output = Result<O, ToolError>> + Send + 'static,
         O: Into<Output> + 'static,
     {
-        use futures_util::TryFutureExt;
         Self {
             definition: Definition::new(name.into(), description.into(), effect, parameters).into(),
             handler: Arc::new(move |arguments, context| {
@@ -71,6 +75,30 @@ impl Tool {
             needs: Vec::new(),
             condition: None,
         }
+    }
+
+    /// A tool whose schema is that of the type that `handler` takes.
+    pub fn typed<A, F, O>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        effect: Effect,
+        handler: impl Fn(A, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+        O: Into<Output> + Send + 'static,
+    {
+        let handler = move |arguments, context| match serde_path_to_error::deserialize(arguments) {
+            Ok(arguments) => Either::Left(handler(arguments, context)),
+            // The type is stricter than its schema.
+            Err(error) => Either::Right(err(ToolError::new(format!(
+                "Invalid arguments, so the tool did not run. `{}`: {}",
+                error.path(),
+                error.inner()
+            )))),
+        };
+        Self::new(name, description, effect, crate::schema::of::<A>(), handler)
     }
 
     /// The tool's name, schema and settings.

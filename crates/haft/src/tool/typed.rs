@@ -2,35 +2,12 @@
 
 use std::any::{TypeId, type_name};
 
-use futures_util::future::{Either, err};
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 use super::Need;
-use crate::{Caller, Context, Effect, Output, State, Tool, ToolError, schema};
+use crate::{Caller, Context, State, Tool, ToolError};
 
-pub fn typed_tool<A, F>(
-    name: &str,
-    description: &str,
-    effect: Effect,
-    needs: &[Option<Need>],
-    function: impl Fn(A, Context) -> F + Send + Sync + 'static,
-) -> Tool
-where
-    A: DeserializeOwned + JsonSchema,
-    F: Future<Output = Result<Output, ToolError>> + Send + 'static,
-{
-    let handler = move |arguments, context| match serde_path_to_error::deserialize(arguments) {
-        Ok(arguments) => Either::Left(function(arguments, context)),
-        // The type is stricter than its schema.
-        Err(error) => Either::Right(err(ToolError::new(format!(
-            "Invalid arguments, so the tool did not run. `{}`: {}",
-            error.path(),
-            error.inner()
-        )))),
-    };
-    let mut tool = Tool::new(name, description, effect, schema::of::<A>(), handler);
+pub fn needing(mut tool: Tool, needs: &[Option<Need>]) -> Tool {
     tool.needs = needs.iter().flatten().copied().collect();
     tool
 }

@@ -119,9 +119,9 @@ async fn every_recording_decodes_and_every_loop_replays() {
         let answer = Arc::new(Mutex::new(Answer::new(500, "")));
         let next = answer.clone();
         let server = Arc::new(Server::new(move |request| match request.method.as_str() {
- "POST" => next.lock().unwrap().clone(),
- _ => wire.answer(&Says::text(Recorded::POLLED), false),
-}));
+            "POST" => next.lock().unwrap().clone(),
+            _ => wire.answer(&Says::text(Recorded::POLLED), false),
+        }));
         let provider = provider(wire, &server).retries(0);
         for (path, exchanges) in wire.recordings() {
             files += 1;

@@ -1,0 +1,100 @@
+//! Makes the tools that are confined to a root: `[shell]` and `[files]`.
+
+use std::num::NonZeroU32;
+
+use haft::{Effect, Tool, json};
+use haft_tools::{Files, ResourceLimits, Sandbox, Shell};
+use toml::Spanned;
+
+use super::{
+    Loader,
+    fault::{At, Fault},
+    format,
+    values::EFFECTS,
+};
+
+impl Loader {
+    pub(super) fn shell(&mut self, declared: Spanned<format::Shell>) -> Result<Tool, Fault> {
+        let place = Spanned::new(declared.span(), ());
+        let format::Shell {
+            root,
+            effect,
+            sandbox,
+            network,
+            readable,
+            writable,
+            limits,
+            timeout,
+            max_output,
+            roles,
+            untrusted,
+        } = declared.into_inner();
+        let folder = self.path(
+            root.as_ref()
+                .ok_or("`[shell]` needs a `root`: the folder that it works in")
+                .at(&place)?,
+        )?;
+        let policy = format::Sandbox { root, network, readable, writable, limits };
+        let (shell, binding) = match sandbox {
+            Some(false) => (Shell::unconfined(folder), "no sandbox".into()),
+            _ => (Shell::new(self.sandbox(&policy)?), policy.as_written()),
+        };
+        let tool =
+            shell.into_tool(effect.map_or(Effect::Destructive, |effect| effect.0)).at(&place)?;
+        self.apply_settings(
+            tool.binding(binding),
+            format::Tool { timeout, max_output, roles, untrusted, ..Default::default() },
+        )
+    }
+
+    pub(super) fn files(&mut self, declared: &Spanned<format::Files>) -> Result<Vec<Tool>, Fault> {
+        let format::Files { ref root, effect, timeout, max_output, ref roles, untrusted } =
+            *declared.get_ref();
+        let effect =
+            effect.ok_or_else(|| format!("`[files]` needs an `effect`: {EFFECTS}")).at(declared)?.0;
+        let tools =
+            Files::new(self.path(root)?).protect(&self.protected).into_tools(effect).at(root)?;
+        let settings = || format::Tool {
+            timeout,
+            max_output,
+            roles: roles.clone(),
+            untrusted,
+            ..Default::default()
+        };
+        tools.into_iter().map(|tool| self.apply_settings(tool, settings())).collect()
+    }
+
+    pub(super) fn sandbox(&mut self, declared: &format::Sandbox) -> Result<Sandbox, Fault> {
+        let root = declared.root.as_ref().map(|root| self.path(root)).transpose()?;
+        let (default, limits) = (ResourceLimits::default(), &declared.limits);
+        let bytes = |mib: NonZeroU32| u64::from(mib.get()) << 20;
+        let mut sandbox = Sandbox::new(root.unwrap_or_else(|| self.folder.clone()))
+            .network(declared.network)
+            .protect(&self.protected)
+            .limits(ResourceLimits {
+                memory: limits.memory_mib.map_or(default.memory, bytes),
+                processes: limits.processes.map_or(default.processes, |count| count.get().into()),
+                file_size: limits.file_size_mib.map_or(default.file_size, bytes),
+            });
+        for path in &declared.readable {
+            sandbox = sandbox.readable(self.path(path)?);
+        }
+        for path in &declared.writable {
+            sandbox = sandbox.writable(self.path(path)?);
+        }
+        Ok(sandbox)
+    }
+}
+
+impl format::Sandbox {
+    /// For a tool's binding.
+    pub fn as_written(&self) -> String {
+        let texts = |paths: &[format::Text]| {
+            paths.iter().map(|path| path.get_ref().clone()).collect::<Vec<_>>()
+        };
+        let (root, readable, writable) =
+            (texts(self.root.as_slice()), texts(&self.readable), texts(&self.writable));
+        json!({"root": root, "network": self.network, "readable": readable, "writable": writable})
+            .to_string()
+    }
+}

@@ -1,0 +1,57 @@
+//! Lists what decides what later runs unconfined, so that no tool can change it.
+
+use std::path::{Path, PathBuf};
+
+use haft_journal::Location;
+
+use super::{Loader, fault::Fault, format};
+
+impl Loader {
+    pub(super) fn protected_paths(
+        &mut self,
+        manifest: &Path,
+        file: &format::File,
+    ) -> Result<Vec<PathBuf>, Fault> {
+        let mut paths = vec![manifest.to_owned()];
+        paths.extend(crate::journal::location().iter().flat_map(Location::files));
+        for tool in file.tools.values() {
+            let schemas = [&tool.parameters, &tool.returns].into_iter().flatten();
+            paths.extend(
+                schemas.filter_map(|schema| Some(self.folder.join(schema.get_ref().as_str()?))),
+            );
+            if let Some(sql) = &tool.sql {
+                paths.extend(
+                    Location::parse(self.expand(&sql.get_ref().database)?)
+                        .files()
+                        .iter()
+                        .map(|file| self.folder.join(file)),
+                );
+            }
+            let Some(elements) = &tool.command else { continue };
+            let words: Vec<_> = elements
+                .get_ref()
+                .0
+                .iter()
+                .map(|word| self.expand(word))
+                .collect::<Result<_, _>>()?;
+            // A file may also be named inside an element, as in `--config=a.toml` or `sh -c`.
+            let inner = words.iter().flat_map(|word| word.split([' ', '\n', '=', ';', '"', '\'']));
+            let named =
+                words.iter().map(String::as_str).chain(inner).map(|word| self.folder.join(word));
+            paths.extend(named.filter(|path| path.is_file()));
+            // A new program early on `PATH` would run in place of the one that is meant.
+            let search_path = std::env::var_os("PATH").unwrap_or_default();
+            let program = words.first().map_or("", String::as_str);
+            match program.contains('/') {
+                true => paths.push(self.folder.join(program)),
+                false => paths.extend(
+                    std::env::split_paths(&search_path)
+                        .map(|folder| self.folder.join(folder).join(program)),
+                ),
+            }
+        }
+        paths.sort_unstable();
+        paths.dedup();
+        Ok(paths)
+    }
+}

@@ -1,0 +1,75 @@
+//! Tools for the files under one root.
+
+mod read;
+mod root;
+mod search;
+mod write;
+
+use std::{path::PathBuf, sync::Arc};
+
+use haft::{Context, Effect, Tool, ToolError, schemars::JsonSchema};
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+use root::Root;
+
+/// `read_file`, `list_files` and `search_files` and, unless the effect is `read`, `write_file`
+/// and `edit_file`. Every file is opened through a handle on the root, so `..`, absolute paths
+/// and symbolic links cannot leave it.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Files {
+    root: PathBuf,
+    protected: Vec<PathBuf>,
+}
+
+impl Files {
+    /// Tools for this folder.
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into(), protected: Vec::new() }
+    }
+
+    /// Refuses to change these paths. Nothing under a `.git` folder is ever changed.
+    pub fn protect<P: Into<PathBuf>>(mut self, paths: impl IntoIterator<Item = P>) -> Self {
+        self.protected.extend(paths.into_iter().map(Into::into));
+        self
+    }
+
+    /// Makes the tools, whose results are untrusted. `effect` is that of the two that write.
+    pub fn into_tools(self, effect: Effect) -> Result<Vec<Tool>, Error> {
+        let root =
+            &Arc::new(Root::open(&self.root, &self.protected).map_err(Error::file(&self.root))?);
+        let mut tools = vec![
+            tool(root, "read_file", read::DESCRIPTION, Effect::Read, read::read),
+            tool(root, "list_files", search::LIST_DESCRIPTION, Effect::Read, search::list),
+            tool(root, "search_files", search::SEARCH_DESCRIPTION, Effect::Read, search::search),
+        ];
+        if effect != Effect::Read {
+            tools.push(tool(root, "write_file", write::WRITE_DESCRIPTION, effect, write::write));
+            tools.push(tool(root, "edit_file", write::EDIT_DESCRIPTION, effect, write::edit));
+        }
+        Ok(tools)
+    }
+}
+
+fn tool<A>(
+    root: &Arc<Root>,
+    name: &str,
+    description: &str,
+    effect: Effect,
+    work: fn(&Root, A, &Context) -> Result<String, ToolError>,
+) -> Tool
+where
+    A: DeserializeOwned + JsonSchema + Send + 'static,
+{
+    let (place, root) = (root.path.to_string_lossy().into_owned(), root.clone());
+    let tool = Tool::typed(name, description, effect, move |arguments, context: Context| {
+        let root = root.clone();
+        async move {
+            tokio::task::spawn_blocking(move || work(&root, arguments, &context))
+                .await
+                .map_err(|_| ToolError::cut_short("The tool crashed."))?
+        }
+    });
+    tool.untrusted(true).confined_to(place)
+}

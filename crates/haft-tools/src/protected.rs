@@ -1,0 +1,89 @@
+//! Paths that the model must not change, because they decide what later runs unconfined.
+
+use std::{
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+/// Files of a git folder that name programs to run, or say where its configuration is.
+const GIT_CONTROLS: [&str; 5] = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
+/// The system gives up on a chain of symbolic links at this length too.
+const MAX_LINKS: usize = 40;
+
+/// Where a path leads, even if its end does not exist yet, and each symbolic link on the way.
+/// Replacing any of them would change what the path means.
+pub fn route(path: &Path) -> Vec<PathBuf> {
+    let mut links = Vec::new();
+    let end = follow(
+        PathBuf::new(),
+        &std::path::absolute(path).unwrap_or_else(|_| path.into()),
+        &mut links,
+    );
+    links.push(end);
+    links
+}
+
+fn follow(mut place: PathBuf, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = place.pop(),
+            step => place.push(step),
+        }
+        if links.len() < MAX_LINKS
+            && let Ok(target) = fs::read_link(&place)
+        {
+            links.push(place.clone());
+            place.pop();
+            place = follow(place, &target, links);
+        }
+    }
+    place
+}
+
+/// What controls the repository in `folder`, if there is one: its configuration, its hooks
+/// wherever they are, and the same for its submodules and work trees.
+pub fn git_controls(folder: &Path) -> Vec<PathBuf> {
+    let (dot_git, mut controls) = (folder.join(".git"), Vec::new());
+    if dot_git.is_dir() {
+        add_git_folder(&dot_git, folder, &mut controls);
+    } else if let Ok(pointer) = fs::read_to_string(&dot_git) {
+        controls.push(dot_git);
+        add_git_folder(
+            &folder.join(pointer.trim_start_matches("gitdir:").trim()),
+            folder,
+            &mut controls,
+        );
+    }
+    controls
+}
+
+fn add_git_folder(git: &Path, work_tree: &Path, controls: &mut Vec<PathBuf>) {
+    controls.extend(GIT_CONTROLS.map(|name| git.join(name)));
+    let config = fs::read_to_string(git.join("config")).unwrap_or_default();
+    for (key, value) in config.lines().filter_map(|line| line.split_once('=')) {
+        let value = value.trim().trim_matches('"');
+        match key.trim().to_ascii_lowercase().as_str() {
+            "hookspath" => controls.push(work_tree.join(value)),
+            "path" => controls.push(git.join(value)),
+            _ => {}
+        }
+    }
+    // A submodule's name may have slashes, so its git folder may be several levels down.
+    let mut inner = [subfolders(&git.join("modules")), subfolders(&git.join("worktrees"))].concat();
+    while let Some(folder) = inner.pop() {
+        match folder.join("HEAD").exists() {
+            true => add_git_folder(&folder, work_tree, controls),
+            false => inner.extend(subfolders(&folder)),
+        }
+    }
+}
+
+/// Symbolic links are not followed.
+pub fn subfolders(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|entry| entry.path())
+        .collect()
+}

@@ -1,0 +1,92 @@
+//! Rows as JSON, within the row cap and the output cap.
+
+use std::collections::HashSet;
+
+use haft::Value;
+
+/// Room under the output cap for what follows the rows.
+const TRAILER: usize = 150;
+
+pub struct Rows {
+    /// Each as a JSON string.
+    columns: Vec<String>,
+    rows: Vec<String>,
+    max_rows: usize,
+    /// Characters left under the output cap, so that it never cuts the JSON apart.
+    room: usize,
+    pub is_full: bool,
+    /// How many rows a write changed.
+    pub changed: Option<u64>,
+}
+
+impl Rows {
+    pub fn new(max_rows: usize, max_output: usize) -> Self {
+        Self {
+            columns: Vec::new(),
+            rows: Vec::new(),
+            max_rows,
+            room: max_output.saturating_sub(TRAILER),
+            is_full: false,
+            changed: None,
+        }
+    }
+
+    /// A join may repeat a name, and a repeated key would hide a value.
+    pub fn name_columns<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
+        let mut taken = HashSet::new();
+        let unique = |name: &str| {
+            let candidates =
+                [name.to_owned()].into_iter().chain((2..).map(|n| format!("{name}_{n}")));
+            text(
+                &{ candidates }
+                    .find(|candidate| taken.insert(candidate.clone()))
+                    .unwrap_or_default(),
+            )
+        };
+        self.columns = names.into_iter().map(unique).collect();
+    }
+
+    /// Takes one row's values, each as JSON text.
+    pub fn push(&mut self, values: impl Iterator<Item = String>) {
+        self.is_full |= self.rows.len() == self.max_rows;
+        if self.is_full {
+            return;
+        }
+        let fields: Vec<_> = self
+            .columns
+            .iter()
+            .zip(values)
+            .map(|(name, value)| format!("{name}:{value}"))
+            .collect();
+        let row = format!("{{{}}}", fields.join(","));
+        let size = row.chars().count() + 1;
+        // A first row that is too long still goes, for the output cap to show its ends.
+        self.is_full = size > self.room && !self.rows.is_empty();
+        if !self.is_full {
+            self.room = self.room.saturating_sub(size);
+            self.rows.push(row);
+        }
+    }
+
+    pub fn finish(self) -> String {
+        let changed = self.changed.map(|rows| format!(r#","changed":{rows}"#)).unwrap_or_default();
+        let cut = format!(
+            r#","truncated":"Only the first {} rows are shown. Ask for fewer.""#,
+            self.rows.len()
+        );
+        format!(
+            r#"{{"rows":[{}]{changed}{}}}"#,
+            self.rows.join(","),
+            if self.is_full { &cut } else { "" }
+        )
+    }
+}
+
+pub fn text(text: &str) -> String {
+    Value::from(text).to_string()
+}
+
+/// A number as the database wrote it. JSON has none for NaN or infinity, so those are strings.
+pub fn number(digits: &str) -> String {
+    if digits.ends_with(|c: char| c.is_ascii_digit()) { digits.to_owned() } else { text(digits) }
+}

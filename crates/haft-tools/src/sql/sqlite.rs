@@ -1,0 +1,163 @@
+//! SQLite, where the connection's mode and its authoriser enforce the rules.
+
+use std::path::{Path, PathBuf};
+
+use haft::{Context, ToolError, Value};
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags,
+    config::DbConfig,
+    hooks::{AuthAction, AuthContext, Authorization},
+    limits::Limit,
+    params_from_iter,
+    types::{Value as SqlValue, ValueRef},
+};
+
+use super::{Query, Rows, Statement, rows};
+use crate::Error;
+
+/// Pragmas that only describe. Full-text tables use the last themselves.
+const DESCRIBING_PRAGMAS: [&str; 7] = [
+    "table_info",
+    "table_xinfo",
+    "table_list",
+    "index_list",
+    "index_info",
+    "foreign_key_list",
+    "data_version",
+];
+const MAX_VALUE_BYTES: i32 = 16 << 20;
+/// How many of SQLite's instructions run between looks at the cancellation signal.
+const STEPS_BETWEEN_CHECKS: i32 = 1000;
+
+fn open(path: &Path, writes: bool) -> rusqlite::Result<Connection> {
+    let mode =
+        if writes { OpenFlags::SQLITE_OPEN_READ_WRITE } else { OpenFlags::SQLITE_OPEN_READ_ONLY };
+    let connection = Connection::open_with_flags(path, mode)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, true)?;
+    // This also stops `VACUUM INTO`, which writes a file even from a read-only connection.
+    connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)?;
+    connection.pragma_update(None, "query_only", !writes)?;
+    Ok(connection)
+}
+
+fn authorise(context: AuthContext) -> Authorization {
+    match context.action {
+        AuthAction::Pragma { pragma_name, .. }
+            if DESCRIBING_PRAGMAS.iter().any(|name| name.eq_ignore_ascii_case(pragma_name)) =>
+        {
+            Authorization::Allow
+        }
+        AuthAction::Pragma { .. }
+        | AuthAction::Attach { .. }
+        | AuthAction::Detach { .. }
+        | AuthAction::Transaction { .. }
+        | AuthAction::Unknown { .. } => Authorization::Deny,
+        _ => Authorization::Allow,
+    }
+}
+
+fn numbered(query: &Query) -> String {
+    query.render(|index, _| format!("?{}", index + 1))
+}
+
+fn unusable(path: &Path) -> impl Fn(rusqlite::Error) -> Error {
+    move |error| Error::Invalid(format!("{}: {error}", path.display()))
+}
+
+/// Compiles a fixed query, so that its author hears of a slip before the model does. The file
+/// itself may be made later.
+pub fn check(path: &Path, query: &Query, writes: bool) -> Result<(), Error> {
+    let Ok(connection) = open(path, false) else { return Ok(()) };
+    match connection.prepare(&numbered(query)).map(|statement| statement.readonly()) {
+        Ok(false) if !writes => {
+            Err(Error::Invalid("this query writes, so its effect cannot be \"read\"".into()))
+        }
+        Err(
+            error @ (rusqlite::Error::MultipleStatement | rusqlite::Error::SqlInputError { .. }),
+        ) => Err(unusable(path)(error)),
+        _ => Ok(()),
+    }
+}
+
+pub fn tables(path: &Path) -> Result<String, Error> {
+    let select = "select coalesce(group_concat(sql, char(10)), '') from sqlite_schema \
+        where type in ('table', 'view') and name not like 'sqlite\\_%' escape '\\'";
+    open(path, false)
+        .and_then(|connection| connection.query_row(select, [], |row| row.get(0)))
+        .map_err(unusable(path))
+}
+
+pub async fn execute(
+    path: PathBuf,
+    statement: Statement,
+    mut rows: Rows,
+    context: &Context,
+) -> Result<Rows, ToolError> {
+    let cancellation = context.cancellation().clone();
+    let work = move || {
+        let mut connection = open(&path, statement.writes)?;
+        connection
+            .progress_handler(STEPS_BETWEEN_CHECKS, Some(move || cancellation.is_cancelled()))?;
+        connection.execute_batch(if statement.writes { "begin immediate" } else { "begin" })?;
+        connection.authorizer(Some(authorise))?;
+        collect(&connection, &statement, &mut rows)?;
+        connection.authorizer(None::<fn(AuthContext) -> Authorization>)?;
+        rows.changed = statement.writes.then(|| connection.changes());
+        connection.execute_batch("commit").map(|()| rows)
+    };
+    let outcome: rusqlite::Result<_> = tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|_| ToolError::cut_short("The tool crashed."))?;
+    outcome.map_err(|error| match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseBusy) => ToolError::transient("The database is busy. Try again."),
+        Some(ErrorCode::OperationInterrupted) => ToolError::new(()),
+        Some(ErrorCode::AuthorizationForStatementDenied) => {
+            ToolError::new("ATTACH, PRAGMA and transaction control are not allowed here.")
+        }
+        _ => ToolError::new(format!("The query failed, and changed nothing: {error}")),
+    })
+}
+
+fn collect(
+    connection: &Connection,
+    statement: &Statement,
+    rows: &mut Rows,
+) -> rusqlite::Result<()> {
+    let mut prepared = connection.prepare(&numbered(&statement.query))?;
+    rows.name_columns(prepared.column_names());
+    let (columns, only_reads) = (prepared.column_count(), prepared.readonly());
+    let mut cursor = prepared.query(params_from_iter(statement.values.iter().map(bound)))?;
+    while !(rows.is_full && only_reads)
+        && let Some(row) = cursor.next()?
+    {
+        rows.push(
+            (0..columns).map(|column| as_json(row.get_ref(column).unwrap_or(ValueRef::Null))),
+        );
+    }
+    Ok(())
+}
+
+fn bound(value: &Value) -> SqlValue {
+    match value {
+        Value::Null => SqlValue::Null,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) if let Some(integer) = number.as_i64() => integer.into(),
+        Value::Number(number) if number.is_f64() => number.as_f64().into(),
+        other => crate::template::as_text(other).into_owned().into(),
+    }
+}
+
+fn as_json(value: ValueRef) -> String {
+    match value {
+        ValueRef::Null => "null".into(),
+        ValueRef::Integer(integer) => integer.to_string(),
+        ValueRef::Real(real) => rows::number(&format!("{real:?}")),
+        ValueRef::Text(bytes) => rows::text(&String::from_utf8_lossy(bytes)),
+        // As PostgreSQL writes them.
+        ValueRef::Blob(bytes) => rows::text(
+            &bytes.iter().fold(String::from("\\x"), |hex, byte| hex + &format!("{byte:02x}")),
+        ),
+    }
+}

@@ -1,0 +1,138 @@
+use haft::{Effect, Outcome, json};
+use haft_testkit::{Answer, Server, Step, assert_has};
+use haft_tools::Http;
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+
+use crate::*;
+
+fn tool(http: Http, effect: Effect) -> Result<Tool, haft_tools::Error> {
+    http.into_tool("t", "Fetches.", effect, json!({"properties": {"id": {}, "a": {}, "b": {}}}))
+}
+
+async fn get(answer: Answer, effect: Effect) -> ToolResult {
+    let server = Server::script([answer]);
+    call_tool(&tool(Http::new("post", &server.url), effect).unwrap(), json!({})).await
+}
+
+#[tokio::test]
+async fn arguments_are_encoded_for_their_place() {
+    let server = Server::new(|_| Answer::new(200, "{}"));
+    let sent = async |http: Http, arguments| {
+        success(call_tool(&tool(http, Effect::Write).unwrap(), arguments).await);
+        server.take_requests().remove(0)
+    };
+    let at = |method, path: &str| Http::new(method, format!("{}{path}", server.url));
+    let request = sent(
+        at("GET", "/u/{caller.id}/o/{id}?k=1&b={b}").header("x-id", "id {id}"),
+        json!({"id": "a/b?c#d", "a": ["x&y", 2]}),
+    )
+    .await;
+    assert_eq!(
+        (request.target.as_str(), request.headers["x-id"].as_str()),
+        ("/u/alex/o/a%2Fb%3Fc%23d?k=1&a=x%26y&a=2", "id a/b?c#d")
+    );
+    assert_eq!(sent(at("GET", "/?a={caller.id}"), json!({"a": "root"})).await.target, "/?a=alex");
+    assert_eq!(
+        sent(at("GET", "/").query("q s", "is: {a}"), json!({"a": 1, "b": 2})).await.target,
+        "/?q%20s=is%3A%201"
+    );
+    assert_eq!(sent(at("POST", "/{id}"), json!({"id": 1, "a": [2]})).await.body, json!({"a": [2]}));
+    let body = json!({"list": ["{a}", "{b}", 0], "text": "is {id}", "by": "{caller.id}"});
+    assert_eq!(
+        sent(at("PUT", "/").body(body), json!({"id": "\",\"by\":\"x", "a": 2})).await.body,
+        json!({"list": [2, 0], "text": "is \",\"by\":\"x", "by": "alex"})
+    );
+
+    let tool = tool(at("GET", "/o/{id}").header("x-a", "{a}"), Effect::Read).unwrap();
+    for arguments in [
+        json!({"id": ".."}),
+        json!({"id": "../admin"}),
+        json!({"id": ""}),
+        json!({}),
+        json!({"id": 1, "a": "x\r\nhost: y"}),
+    ] {
+        failure(call_tool(&tool, arguments).await);
+    }
+    assert!(server.requests().is_empty());
+}
+
+#[test]
+fn the_model_cannot_be_given_the_host() {
+    for url in [
+        "https://{id}/a",
+        "https://example.com{id}",
+        "https://{id}.example.com/",
+        "https://example.com:{id}/",
+        "{id}",
+        "file:///a",
+    ] {
+        assert!(tool(Http::new("GET", url), Effect::Read).is_err(), "{url}");
+    }
+    assert!(tool(Http::new("DELETE", "http://127.0.0.1/"), Effect::Read).is_err());
+}
+
+#[tokio::test]
+async fn redirects_stay_on_the_origin() {
+    let other = Server::new(|_| Answer::new(200, "elsewhere"));
+    let server = Server::script([
+        Answer::new(302, "").header("location", "/next"),
+        Answer::new(302, "").header("location", &other.url),
+    ]);
+    assert_has!(
+        failure(
+            call_tool(&tool(Http::new("GET", &server.url), Effect::Read).unwrap(), json!({})).await
+        ),
+        "not followed"
+    );
+    assert_eq!((server.requests().len(), other.requests().len()), (2, 0));
+}
+
+#[tokio::test]
+async fn failures_and_pages_are_error_results_with_the_useful_part() {
+    let page =
+        "<!DOCTYPE html><html><style>p{}</style><title>Sign in</title><p>Your session ended.</p>";
+    assert_eq!(
+        failure(get(Answer::new(404, r#"{"error": "no order"}"#), Effect::Read).await),
+        "HTTP 404 Not Found\n{\"error\": \"no order\"}"
+    );
+    assert_has!(
+        failure(get(Answer::new(200, page), Effect::Read).await),
+        "JSON was expected",
+        "\nSign in Your session ended."
+    );
+    assert!(failure(get(Answer::new(500, "x".repeat(99_999)), Effect::Read).await).len() < 2100);
+    assert_has!(
+        failure(get(Answer::new(200, "x".repeat(17 << 20)), Effect::Read).await),
+        "larger than 16 MiB"
+    );
+    assert_eq!(
+        get(Answer::new(200, "{}").interrupt(0, Step::Break), Effect::Write).await.outcome,
+        Outcome::Unknown
+    );
+    assert_has!(success(get(Answer::new(200, ""), Effect::Write).await), "no output");
+
+    let server = Server::script([Answer::new(200, page)]);
+    let wants_pages =
+        tool(Http::new("GET", &server.url).header("Accept", "text/html"), Effect::Read).unwrap();
+    assert_eq!(success(call_tool(&wants_pages, json!({})).await), page);
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn no_value_changes_the_shape_of_the_path(id in "[./\\\\%2eEf?#@:{} \t]{0,6}", a in "[.]{0,2}") {
+        let server = Server::new(|_| Answer::new(200, "{}"));
+        let tool = tool(Http::new("GET", format!("{}/orders/{{id}}{{a}}/items", server.url)), Effect::Read).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let result = runtime.block_on(call_tool(&tool, json!({"id": id, "a": a})));
+        prop_assert_eq!(server.requests().len(), usize::from(!result.is_error()));
+        for request in server.requests() {
+            let steps: Vec<_> = request.target.split(['/', '?']).collect();
+            prop_assert!(matches!(steps[..], ["", "orders", step, "items"] if !["", ".", ".."].contains(&step)));
+        }
+    }
+}

@@ -1,0 +1,18 @@
+create table customers (
+    id integer primary key,
+    name text not null,
+    email text not null unique collate nocase
+);
+create table orders (
+    id text primary key,
+    customer_id integer not null references customers,
+    item text not null,
+    cents integer not null,
+    status text not null check (status in ('shipped', 'delivered', 'refunded')),
+    refunded_by text
+);
+insert into customers values (1, 'Sample Customer One', 'one@example.com'), (2, 'Sample Customer Two', 'two@example.com');
+insert into orders values
+    ('A-101', 1, 'Kettle', 3900, 'delivered', null),
+    ('A-102', 1, 'Teapot', 2400, 'shipped', null),
+    ('A-103', 2, 'Toaster', 5500, 'delivered', null);
