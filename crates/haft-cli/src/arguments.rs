@@ -37,7 +37,7 @@ pub enum Command {
     /// Hold a conversation, one prompt to a line
     Chat {
         /// Go on with a stored run, with its own manifest, model and caller
-        #[arg(long, value_name = "RUN", conflicts_with_all = ["file", "user", "roles", "Options"])]
+        #[arg(long, value_name = "RUN", conflicts_with_all = ["user", "roles", "Options"])]
         resume: Option<String>,
         #[command(flatten)]
         start: Start,
@@ -161,6 +161,9 @@ pub struct Resume {
     /// Tell the model why
     #[arg(long, value_name = "TEXT", requires = "deny")]
     pub reason: Option<String>,
+    /// The manifest, if the run's own has moved
+    #[arg(long, short, value_name = "FILE")]
+    pub file: Option<PathBuf>,
     #[command(flatten)]
     pub allow: Allow,
     #[command(flatten)]

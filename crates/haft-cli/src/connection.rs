@@ -24,7 +24,8 @@ pub struct Connection {
 enum Address {
     #[default]
     Vendor,
-    VendorVariable(String),
+    /// Without the address if that holds a password, so that it is read again.
+    VendorVariable(Option<String>),
     Manifest(String),
     Flag(String),
 }
@@ -39,12 +40,20 @@ impl Connection {
                 choices()
             ))
         })?;
+        if options.base_url.as_ref().is_some_and(|url| url.contains('@')) {
+            return Err(Failure::usage(
+                "--base-url is stored with the run, so it cannot hold a password; write base_url = \"${NAME}\" in the manifest",
+            ));
+        }
         let mut chosen = Self { model, address: Address::Vendor };
         let (api, _) = chosen.model(&mut manifest.environment.clone())?;
         let in_manifest = manifest.base_url.clone().filter(|_| is_for(manifest, api));
         chosen.address = (options.base_url.clone().map(Address::Flag))
             .or(in_manifest.map(Address::Manifest))
-            .or_else(|| api.base_url_from_env().map(Address::VendorVariable))
+            .or_else(|| {
+                api.base_url_from_env()
+                    .map(|url| Address::VendorVariable(Some(url).filter(|url| !url.contains('@'))))
+            })
             .unwrap_or_default();
         Ok(chosen)
     }
@@ -57,7 +66,12 @@ impl Connection {
     pub fn base_url(&self, api: Api, environment: &mut Environment) -> Result<String> {
         match &self.address {
             Address::Vendor => Ok(api.default_base_url().to_owned()),
-            Address::VendorVariable(url) | Address::Flag(url) => Ok(url.clone()),
+            Address::VendorVariable(Some(url)) | Address::Flag(url) => Ok(url.clone()),
+            Address::VendorVariable(None) => api.base_url_from_env().ok_or_else(|| {
+                Failure::usage(
+                    "this run took its address from a *_BASE_URL variable, which is not set",
+                )
+            }),
             Address::Manifest(written) => environment.expand(written).map_err(Failure::usage),
         }
     }

@@ -17,9 +17,35 @@ pub fn read_text(path: &Path) -> Result<String, String> {
         .map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
 
-pub fn read_json(path: &Path) -> Result<Value, String> {
-    serde_json::from_str(&read_text(path)?)
-        .map_err(|error| format!("{} is not valid JSON: {error}", path.display()))
+pub fn read_schema(path: &Path) -> Result<Value, String> {
+    let json = serde_json::from_str(&read_text(path)?)
+        .map_err(|error| format!("it is not valid JSON: {error}"));
+    json.and_then(looks_like_schema).map_err(|problem| format!("{}: {problem}", path.display()))
+}
+
+/// JSON Schema ignores keys that it does not know, so a bare list of fields would check nothing.
+pub fn looks_like_schema(schema: Value) -> Result<Value, String> {
+    const KEYWORDS: [&str; 12] = [
+        "type",
+        "properties",
+        "required",
+        "additionalProperties",
+        "patternProperties",
+        "items",
+        "enum",
+        "const",
+        "$ref",
+        "allOf",
+        "anyOf",
+        "oneOf",
+    ];
+    let first_key = schema.as_object().and_then(|schema| schema.keys().next());
+    match first_key.filter(|_| KEYWORDS.iter().all(|keyword| schema.get(keyword).is_none())) {
+        Some(key) => Err(format!(
+            "this JSON Schema has no `type` or `properties`; if `{key}` is a field, it belongs under `properties`"
+        )),
+        None => Ok(schema),
+    }
 }
 
 /// An argument, or all of standard input if it is `-`.

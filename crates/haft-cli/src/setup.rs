@@ -18,7 +18,7 @@ use crate::{
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Setup {
-    manifest: Option<PathBuf>,
+    pub manifest: Option<PathBuf>,
     pub connection: Connection,
     options: Options,
     output_schema: Option<Value>,
@@ -53,7 +53,7 @@ impl Setup {
             output_schema: options
                 .output_schema
                 .as_deref()
-                .map(files::read_json)
+                .map(files::read_schema)
                 .transpose()
                 .map_err(Failure::usage)?,
             options: Options { model: None, base_url: None, ..options },

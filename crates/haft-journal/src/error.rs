@@ -17,8 +17,10 @@ pub enum Error {
     /// Another process holds the run.
     #[error("run {0} is being driven by another process")]
     Busy(String),
-    /// A call that has yet to run holds a secret whose value is no longer the same.
-    #[error("an open call of this run holds the value of {0}, which has changed or is not set")]
+    /// The caller, or a call that has yet to run, holds a secret whose value is no longer the same.
+    #[error(
+        "the caller or an open call of this run holds the value of {0}, which has changed or is not set"
+    )]
     SecretChanged(String),
     /// The database's tables are from a later release.
     #[error("the journal has schema version {0}, which is newer than this release; upgrade Haft")]

@@ -19,6 +19,25 @@ use crate::{
 pub struct Lock(Option<(PathBuf, File)>);
 
 impl Lock {
+    pub async fn on_run(
+        id: &str,
+        location: &Location,
+        connection: &mut AnyConnection,
+    ) -> Result<Self, Error> {
+        Self::take(&format!("run {id}"), location, connection)
+            .await?
+            .ok_or_else(|| Error::Busy(id.into()))
+    }
+
+    /// If this fails, the connection is broken, and that releases the lock too.
+    pub async fn release(self, connection: &mut AnyConnection) {
+        if self.0.is_none() {
+            let _ = sqlx::raw_sql("do $$ begin perform pg_advisory_unlock_all(); end $$")
+                .execute(connection)
+                .await;
+        }
+    }
+
     /// Returns `None` if somebody else holds it.
     pub async fn take(
         name: &str,

@@ -9,7 +9,7 @@ use haft::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sqlx::{AnyConnection, AnyPool, Executor, Row, any::AnyPoolOptions, query};
+use sqlx::{AnyConnection, AnyPool, Connection, Executor, Row, any::AnyPoolOptions, query};
 
 use crate::{Error, Location, Writer, lock::Lock, migrate::migrate, veil::Veil};
 
@@ -70,7 +70,6 @@ impl Store {
         let settings = location.connection_settings();
         // Unlike the pool, a single connection reports why it failed, and at once.
         if let Location::Postgres(url) = &location {
-            use sqlx::Connection;
             AnyConnection::connect(url).await?.close().await?;
         }
         let pool = AnyPoolOptions::new()
@@ -98,7 +97,7 @@ impl Store {
             .execute(self.location.durability_setting(haft::journal::Durability::Crash))
             .await?;
 
-        let mut transaction = sqlx::Connection::begin(&mut connection).await?;
+        let mut transaction = connection.begin().await?;
         let insert = query("insert into haft_runs values ($1, $2, $3, $4, $5, $6)")
             .bind(run.id())
             .bind(started_at(run).cast_signed())
@@ -116,13 +115,9 @@ impl Store {
     pub async fn resume(&self, id: &str, secrets: Secrets) -> Result<(Run, Writer), Error> {
         let (mut connection, lock) = self.hold(id).await?;
         let (run, veil, masked) = read(&mut connection, id, secrets).await?;
-        let open: Vec<_> = run
-            .calls()
-            .filter(|(.., result)| result.is_none())
-            .map(|(_, call, _)| call.arguments.to_string())
-            .collect();
-        if let Some(label) =
-            masked.into_iter().find(|label| open.iter().any(|a| a.contains(&Veil::mask_of(label))))
+        let open = run.calls().filter(|(.., result)| result.is_none()).map(|(_, call, _)| call);
+        let needed = serde_json::to_string(&(run.caller(), open.collect::<Vec<_>>()))?;
+        if let Some(label) = masked.into_iter().find(|label| needed.contains(&Veil::mask_of(label)))
         {
             return Err(Error::SecretChanged(label));
         }
@@ -169,21 +164,34 @@ impl Store {
 
     /// Deletes a run, unless a process holds it.
     pub async fn delete(&self, id: &str) -> Result<(), Error> {
-        let (mut connection, _lock) = self.hold(id).await?;
-        let deleted =
-            connection.execute(query("delete from haft_runs where id = $1").bind(id)).await?;
-        sqlx::Connection::close(connection).await?;
-        if deleted.rows_affected() == 0 { Err(Error::NotFound(id.into())) } else { Ok(()) }
+        self.delete_through(&mut *self.pool.acquire().await?, id).await
     }
 
-    /// Deletes the runs in which nothing has happened for `age`, and says how many there were.
+    /// Deletes the runs in which nothing has happened for `age` and that no process holds, and
+    /// says how many there were.
     pub async fn delete_idle(&self, age: Duration) -> Result<u64, Error> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let delete = query(
-            "delete from haft_runs where not exists (select 1 from haft_entries where run = id and at >= $1)",
-        );
-        let cutoff = now.saturating_sub(age).as_micros() as i64;
-        Ok(self.pool.execute(delete.bind(cutoff)).await?.rows_affected())
+        let idle = query("select run from haft_entries group by run having max(at) < $1");
+        let mut connection = self.pool.acquire().await?;
+        let mut deleted = 0;
+        for row in
+            connection.fetch_all(idle.bind(now.saturating_sub(age).as_micros() as i64)).await?
+        {
+            match self.delete_through(&mut connection, row.try_get(0)?).await {
+                Ok(()) => deleted += 1,
+                Err(Error::Busy(_) | Error::NotFound(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(deleted)
+    }
+
+    async fn delete_through(&self, connection: &mut AnyConnection, id: &str) -> Result<(), Error> {
+        let lock = Lock::on_run(id, &self.location, connection).await?;
+        let deleted =
+            connection.execute(query("delete from haft_runs where id = $1").bind(id)).await;
+        lock.release(connection).await;
+        if deleted?.rows_affected() == 0 { Err(Error::NotFound(id.into())) } else { Ok(()) }
     }
 
     /// Waits for the connections to close, which lets SQLite tidy up its files.
@@ -193,8 +201,8 @@ impl Store {
 
     async fn hold(&self, id: &str) -> Result<(AnyConnection, Lock), Error> {
         let mut connection = self.pool.acquire().await?.detach();
-        let lock = Lock::take(&format!("run {id}"), &self.location, &mut connection).await?;
-        Ok((connection, lock.ok_or_else(|| Error::Busy(id.into()))?))
+        let lock = Lock::on_run(id, &self.location, &mut connection).await?;
+        Ok((connection, lock))
     }
 }
 

@@ -3,9 +3,13 @@
 //! Results are masked for good before they get here. But a prompt, and so a call's arguments,
 //! may hold a secret too, and a resumed call must run with what the model really wrote.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
-use haft::{Secrets, run::Entry};
+use haft::{
+    Secrets,
+    run::{Entry, Record},
+};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -48,7 +52,18 @@ impl Veil {
         }
         let mut entries = serde_json::from_str(stored)?;
         self.rewrite(&mut entries, false, &mut |text| self.reveal(text, missing));
-        serde_json::from_value(entries)
+        let mut entries: Vec<Entry> = serde_json::from_value(entries)?;
+        for entry in &mut entries {
+            // A mask in place of a number leaves a provider's own blocks unreadable.
+            if let Record::Replied { reply, .. } | Record::Proposed { reply, .. } =
+                &mut entry.record
+            {
+                Arc::make_mut(reply)
+                    .native
+                    .take_if(|native| serde_json::from_str::<IgnoredAny>(&native.json).is_err());
+            }
+        }
+        Ok(entries)
     }
 
     /// How a secret that stays masked reads.

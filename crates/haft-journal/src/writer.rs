@@ -13,7 +13,7 @@ use crate::{Error, Location, Summary, lock::Lock, veil::Veil};
 #[derive(Debug)]
 pub struct Writer {
     connection: AnyConnection,
-    _lock: Lock,
+    lock: Lock,
     location: Location,
     veil: Veil,
     id: String,
@@ -34,14 +34,12 @@ impl Writer {
     ) -> Self {
         let (id, saved, stop) =
             (run.id().to_owned(), run.entries().len(), run.stop().map(|stop| stop.reason));
-        Self { connection, _lock: lock, location, veil, id, saved, stop, durability: None }
+        Self { connection, lock, location, veil, id, saved, stop, durability: None }
     }
 
     /// Lets go of the run. Dropping does too, but in PostgreSQL takes a moment longer.
     pub async fn close(mut self) {
-        if let Location::Postgres(_) = self.location {
-            let _ = self.connection.execute("select pg_advisory_unlock_all()").await;
-        }
+        self.lock.release(&mut self.connection).await;
         let _ = self.connection.close().await;
     }
 

@@ -126,6 +126,8 @@ async fn a_paused_run_resumes_whole_and_only_one_process_holds_it(database: Data
     assert!(matches!(other.resume(run.id(), Secrets::default()).await, Err(Error::Busy(_))));
     assert!(matches!(other.delete(run.id()).await, Err(Error::Busy(_))));
 
+    assert_eq!(other.delete_idle(Duration::ZERO).await.unwrap(), 0);
+
     run.decide("1.2".parse().unwrap(), Decision::Approve).unwrap();
     agent([Response::text("Paid.")]).drive(&mut run).journal(&mut journal).await;
     journal.close().await;

@@ -158,6 +158,7 @@ fn responses(events: &[Value], recorded: &mut Recorded) {
         match text(&item["type"]).as_str() {
             "function_call" => recorded.call(&text(&item["name"]), &text(&item["arguments"])),
             "message" => {
+                recorded.text += if recorded.text.is_empty() { "" } else { "\n\n" };
                 recorded.text.extend(list(&item["content"]).iter().map(|part| text(&part["text"])));
                 recorded.ends(&item["content"][0]["type"]);
             }

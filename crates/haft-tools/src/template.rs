@@ -80,9 +80,9 @@ impl Source {
                 Ok(arguments.get(name).filter(|v| !v.is_null()).map(Cow::Borrowed))
             }
             (Self::CallerId, Some(id)) => Ok(Some(Cow::Owned(id.as_str().into()))),
-            (Self::CallerId, None) => {
-                Err(ToolError::new("This tool acts for a user, and this run has none."))
-            }
+            (Self::CallerId, None) => Err(ToolError::new(
+                "This tool acts for a user, and this run has none (`--user` names one).",
+            )),
         }
     }
 

@@ -63,15 +63,17 @@ fn into_object(value: Value) -> Result<Value, String> {
 }
 
 pub(crate) fn check_depth(value: &Value) -> Result<(), String> {
-    fn fits(value: &Value, depth: usize) -> bool {
-        match value {
-            Value::Array(items) => depth > 0 && items.iter().all(|item| fits(item, depth - 1)),
-            Value::Object(map) => depth > 0 && map.values().all(|item| fits(item, depth - 1)),
-            _ => true,
-        }
-    }
     let refusal = || format!("the values are nested more than {MAX_DEPTH} levels deep");
-    fits(value, MAX_DEPTH).then_some(()).ok_or_else(refusal)
+    is_within_depth(value, MAX_DEPTH).then_some(()).ok_or_else(refusal)
+}
+
+pub(crate) fn is_within_depth(value: &Value, depth: usize) -> bool {
+    let fits = |inner| is_within_depth(inner, depth - 1);
+    match value {
+        Value::Array(items) => depth > 0 && items.iter().all(fits),
+        Value::Object(fields) => depth > 0 && fields.values().all(fits),
+        _ => true,
+    }
 }
 
 /// A call's place in a run, written `2.1` for the first call of the second round.

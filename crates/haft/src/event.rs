@@ -19,7 +19,7 @@ pub enum Event {
         /// How long until the next attempt.
         wait: Duration,
     },
-    /// The reply cannot be used. Its text and early calls no longer count.
+    /// The reply cannot be used, and the model will be asked again. Its text and early calls no longer count.
     Discarded {
         /// What was wrong with it.
         reason: String,

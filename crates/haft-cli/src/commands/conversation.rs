@@ -1,6 +1,6 @@
 //! A stored run that this process drives: what `run`, `chat` and `resume` share.
 
-use std::pin::pin;
+use std::{path::PathBuf, pin::pin};
 
 use haft::{CancellationToken, Run, Stop, StopReason};
 use haft_journal::{Store, Writer};
@@ -40,11 +40,13 @@ impl Conversation {
     pub async fn resume(
         store: &Store,
         id: &str,
+        file: Option<PathBuf>,
         allow: Vec<String>,
         format: Format,
     ) -> Result<Self> {
         let id = store.find(id).await?;
         let mut setup = Setup::from_stored(store.setup(&id).await?)?;
+        setup.manifest = file.or(setup.manifest);
         let manifest = setup.manifest().await?;
         manifest.check_names(&Default::default(), &allow)?;
         setup.allow.extend(allow);
@@ -115,6 +117,9 @@ impl Conversation {
         } else if stop.reason != StopReason::Answered {
             let detail = self.prepared.secrets.mask(&stop.detail);
             text += &format!("{ERROR}stopped ({}):{ERROR:#} {}\n", stop.reason, visible(&detail));
+            if stop.reason != StopReason::JournalError {
+                text += &format!("`haft resume {id}` goes on from there.\n");
+            }
         }
         let (rounds, input, output) = (self.run.rounds(), usage.input_tokens, usage.output_tokens);
         let plural = if rounds == 1 { "" } else { "s" };

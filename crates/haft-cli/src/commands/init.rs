@@ -12,7 +12,7 @@ const STARTER: [(&str, &str); 3] = [
     ("weather.sh", include_str!("../../starter/weather.sh")),
     ("weather.csv", include_str!("../../starter/weather.csv")),
 ];
-const NEXT: &str = r#"Try:
+const NEXT: &str = r#"In that folder, try:
   haft call get_weather '{"city": "Tokyo"}'
   haft run "What's the weather in Tokyo and Lagos?"
 "#;
@@ -31,6 +31,10 @@ pub fn init(folder: &Path) -> Result {
             Failure::failed(format!("cannot write {}: {error}", path.display()))
         })?;
     }
-    terminal::progress(format_args!("Wrote {}. {NEXT}", STARTER.map(|(name, _)| name).join(", ")));
+    terminal::progress(format_args!(
+        "Wrote {} in {}. {NEXT}",
+        STARTER.map(|(name, _)| name).join(", "),
+        folder.canonicalize()?.display()
+    ));
     Ok(Exit::Done)
 }

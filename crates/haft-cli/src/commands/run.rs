@@ -34,9 +34,9 @@ pub async fn run(prompt: String, start: Start, format: Format) -> Result {
 
 pub async fn resume(
     store: &Store,
-    Resume { run, approve, deny, reason, allow, format }: Resume,
+    Resume { run, approve, deny, reason, file, allow, format }: Resume,
 ) -> Result {
-    let mut conversation = Conversation::resume(store, &run, allow.globs, format).await?;
+    let mut conversation = Conversation::resume(store, &run, file, allow.globs, format).await?;
     let denial = Decision::Deny(reason.unwrap_or_default());
     let approvals = approve.into_iter().map(|call| (call, Decision::Approve));
     let waiting: Vec<_> =
@@ -59,7 +59,9 @@ pub async fn resume(
 pub async fn chat(resume: Option<String>, start: Start, format: Format) -> Result {
     with_store(async |store| {
         let mut conversation = match resume {
-            Some(id) => Conversation::resume(store, &id, start.allow.globs, format).await?,
+            Some(id) => {
+                Conversation::resume(store, &id, start.file.file, start.allow.globs, format).await?
+            }
             None => {
                 let (setup, prepared, caller) = Setup::start(start).await?;
                 // No run is stored until there is something in it.
@@ -82,6 +84,7 @@ async fn converse(conversation: &mut Conversation) -> Result {
         // A person can go on after a failure. A script's next line assumes that this one worked.
         let can_go_on = exit == Exit::Done || io::stdin().is_terminal() && exit != Exit::Waiting;
         if !can_go_on || conversation.terminated {
+            terminal::note(format_args!("the chat ends here, and any further input is not sent"));
             return Ok(exit);
         }
         let prompt = tokio::select! {

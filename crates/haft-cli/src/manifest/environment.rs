@@ -1,15 +1,20 @@
 //! `${NAME}` in a manifest, and the secrets that come in that way.
 
 use haft::{BuildError, Secrets, provider::Api};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Serialize, de::DeserializeOwned};
 use toml::Spanned;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::fault::{At, Fault};
 
 /// The variables that a manifest has read.
 #[derive(Clone, Default)]
-pub struct Environment(IndexMap<String, String>);
+pub struct Environment {
+    values: IndexMap<String, String>,
+    /// The names read since the last fingerprint.
+    recent: IndexSet<String>,
+}
 
 impl Environment {
     /// Replaces each `${NAME}` with that variable's value. `$${` is the text `${`.
@@ -35,20 +40,29 @@ impl Environment {
     }
 
     pub fn read(&mut self, name: &str) -> Option<String> {
-        let value = self.0.get(name).cloned().or_else(|| std::env::var(name).ok())?;
+        let value = self.values.get(name).cloned().or_else(|| std::env::var(name).ok())?;
         self.conceal(name, &value);
+        self.recent.insert(name.to_owned());
         Some(value)
     }
 
     pub fn conceal(&mut self, name: &str, value: &str) {
-        self.0.insert(name.to_owned(), value.to_owned());
+        self.values.insert(name.to_owned(), value.to_owned());
+    }
+
+    /// Names the variables read since the last time, each with 16 bits of its hash: enough to
+    /// notice that a value has changed, and too little to find it by.
+    pub fn take_fingerprint(&mut self) -> String {
+        let mark =
+            |name: String| format!(" {name}#{:04x}", xxh3_64(self.values[&name].as_bytes()) as u16);
+        self.recent.drain(..).map(mark).collect()
     }
 
     /// All that was read, and the vendors' keys.
     pub fn secrets(&self) -> Result<Secrets, BuildError> {
         let mut all = self.clone();
         Api::ALL.into_iter().filter_map(Api::key_variable).for_each(|name| _ = all.read(name));
-        Secrets::new(all.0)
+        Secrets::new(all.values)
     }
 }
 

@@ -2,10 +2,8 @@
 
 use std::{fmt::Display, ops::Range};
 
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use haft::text::near_names;
-use miette::{
-    GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report,
-};
 use toml::Spanned;
 
 use crate::failure::Failure;
@@ -63,17 +61,13 @@ pub struct Source {
 
 impl Source {
     pub fn explain(&self, Fault { message, span }: Fault) -> Failure {
-        let label = span.map(|span| LabeledSpan::new_primary_with_span(Some("here".into()), span));
-        let report = Report::new(MietteDiagnostic::new("").with_labels(label));
-        let report = report.with_source_code(NamedSource::new(&self.name, self.text.clone()));
-        // Neighbouring lines are left out, because one may hold a key.
-        let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor())
-            .with_context_lines(0);
-        let mut excerpt = String::new();
-        let _ = handler.render_report(&mut excerpt, report.as_ref());
-        let excerpt = excerpt
-            .find('╭')
-            .map_or("", |at| excerpt[..at].rfind('\n').map_or(&excerpt, |line| &excerpt[line..]));
-        Failure::usage(format!("{message}{excerpt}"))
+        // Only the line itself is shown, because its neighbour may hold a key.
+        let place = span.map(|span| {
+            Snippet::source(&self.text)
+                .path(&self.name)
+                .annotation(AnnotationKind::Primary.span(span))
+        });
+        let excerpt = Renderer::plain().render(&[Group::with_level(Level::ERROR).elements(place)]);
+        Failure::usage(format!("{message}\n{excerpt}"))
     }
 }

@@ -113,6 +113,8 @@ impl Manifest {
             Glob::new(glob.get_ref()).at(glob)?;
         }
 
+        // What has been read so far belongs to no tool.
+        loader.environment.take_fingerprint();
         let mut tools = Vec::new();
         for (name, declared) in file.tools {
             tools.push((loader.tool(&name, declared).await?, name.span()));

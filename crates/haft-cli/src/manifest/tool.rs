@@ -12,7 +12,7 @@ use super::{
     format::{self, Text},
     values::{EFFECTS, Elements},
 };
-use crate::files;
+use crate::{files, terminal};
 
 /// A larger file is a program, not a script, and reading it would slow every start.
 const MAX_HASHED_BYTES: u64 = 1 << 20;
@@ -100,7 +100,7 @@ impl Loader {
     ) -> Result<Tool, Fault> {
         let (name, description, effect, parameters) = declaration.own()?;
         let mut command = self.command(elements.get_ref(), &declared.env)?;
-        let mut binding = command_binding(elements.get_ref(), &declared.env, &command);
+        let mut binding = command_binding(elements.get_ref(), &command);
         if let Some(sandbox) = declared.sandbox.as_ref().and_then(|switch| switch.0.as_ref()) {
             command = command.sandbox(self.sandbox(sandbox)?);
             binding += &sandbox.as_written();
@@ -113,6 +113,8 @@ impl Loader {
         mut tool: Tool,
         declared: format::Tool,
     ) -> Result<Tool, Fault> {
+        let written = tool.definition().binding.clone().unwrap_or_default();
+        tool = tool.binding(written + &self.environment.take_fingerprint());
         macro_rules! set {
             ($($key:ident = $value:expr;)*) => {$(
                 if let Some($key) = declared.$key {
@@ -136,8 +138,8 @@ impl Loader {
 
     fn schema(&mut self, written: &Spanned<Value>) -> Result<Value, Fault> {
         match shown_json(written)? {
-            Value::String(file) => files::read_json(&self.folder.join(file)).at(written),
-            schema => Ok(schema),
+            Value::String(file) => files::read_schema(&self.folder.join(file)).at(written),
+            schema => files::looks_like_schema(schema).at(written),
         }
     }
 
@@ -152,8 +154,12 @@ impl Loader {
                     name,
                 ));
             }
-            if let Some(value) = self.environment.read(name.get_ref()) {
-                command = command.env(name.get_ref(), value);
+            match self.environment.read(name.get_ref()) {
+                Some(value) => command = command.env(name.get_ref(), value),
+                None => terminal::note(format_args!(
+                    "{} is listed in `env`, but is not set",
+                    name.get_ref()
+                )),
             }
         }
         Ok(command)
@@ -161,12 +167,10 @@ impl Loader {
 }
 
 /// The command as written, so without secrets, and a hash of its scripts.
-fn command_binding(elements: &Elements, env: &[Text], command: &Command) -> String {
+fn command_binding(elements: &Elements, command: &Command) -> String {
     let mut binding =
         elements.0.iter().map(|element| element.get_ref().as_str()).collect::<Value>().to_string();
-    for name in env {
-        binding += &format!(" env {}", name.get_ref());
-    }
+
     let small = |file: &std::path::PathBuf| {
         file.metadata().is_ok_and(|about| about.len() <= MAX_HASHED_BYTES)
     };

@@ -15,6 +15,7 @@ impl Approver for TerminalApprover {
         if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
             return None;
         }
+        super::input::discard_typed_ahead().await;
         progress(format_args!("{}", describe_pending(pending)));
         loop {
             progress(format_args!(

@@ -77,6 +77,17 @@ fn an_approval_is_asked_for_again_if_the_script_has_changed() {
     assert_eq!(project.read("paid"), "5000\n");
 }
 
+#[test]
+fn an_approval_is_asked_for_again_if_a_variable_has_changed() {
+    let (_server, project) = paying(&["5"]);
+    project.write("haft.toml", project.read("haft.toml").replace("'{a}'", "'${TARGET}'"));
+    let project = project.env("TARGET", "staging");
+    let run = project.haft(&["run", "Pay.", "--json"]).json();
+    let resumed =
+        project.env("TARGET", "production").haft(&["resume", id_of(&run), "--approve", "1.1"]);
+    assert_has!(resumed.exits(3).stderr, "changed since it was approved", "TARGET#");
+}
+
 fn race_to_approve(journal: Option<String>) {
     for _ in 0..10 {
         let (_server, mut project) = paying(&["5"]);
@@ -123,6 +134,9 @@ fn at_a_terminal(project: &Project, answers: &[&str]) -> String {
     grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
     let path = ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
     let open = || File::options().read(true).write(true).open(&path).unwrap();
+    // Typed before any question, so it must not count as an answer.
+    let keeps_input = open();
+    rustix::io::write(&master, b"y\n").unwrap();
     let child = project
         .command(&["run", "Pay."])
         .stdin(open())
@@ -131,6 +145,7 @@ fn at_a_terminal(project: &Project, answers: &[&str]) -> String {
         .spawn()
         .unwrap();
 
+    drop(keeps_input);
     let (mut terminal, mut screen, mut given) = (File::from(master), Vec::new(), 0);
     let mut buffer = [0; 4096];
     while let Ok(length @ 1..) = terminal.read(&mut buffer) {

@@ -55,6 +55,7 @@ fn each_mistake_is_named_and_points_at_its_line() {
         (runnable("").replace("A tool.", "${PATH}"), 2, "the model sees this text"),
         (runnable("").replace("'string'", "'str'"), 1, "properties.city.type"),
         ("\nsystem = '${PATH}'".into(), 2, "the model sees this text"),
+        (runnable("returns = { city = { type = 'string' } }"), 6, "belongs under `properties`"),
         ("model = 'gpt-5'".into(), 1, "`openai:`"),
         ("[limits]\nmax_round = 1".into(), 2, "did you mean `max_rounds`?"),
         ("[tools.t\n".into(), 1, "expected"),

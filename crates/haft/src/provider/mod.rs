@@ -6,6 +6,7 @@
 mod api;
 mod assembly;
 mod body;
+mod chunks;
 mod concession;
 mod dialect;
 mod failure;

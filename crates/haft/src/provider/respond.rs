@@ -53,12 +53,13 @@ impl Model for Provider {
                 Box::new(Encoder::new(&self.0, &request, concessions, neutral_before))
             }
         };
-        let outcome = self.respond_with(&request, &mut encoder).await;
-        if outcome.is_ok() && encoder.concessions != concessions {
+        // After an error the encoder goes, and with it any concession that did not help.
+        let response = self.respond_with(&request, &mut encoder).await?;
+        if encoder.concessions != concessions {
             self.0.learned.remember(encoder.concessions);
         }
         request.memo.put(encoder);
-        outcome
+        Ok(response)
     }
 }
 

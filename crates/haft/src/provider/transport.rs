@@ -9,7 +9,8 @@ use reqwest::{Method, Request, Response};
 use tokio::time::{Instant, Sleep};
 
 use super::{
-    Config, assembly::Assembly, body::Body, dialect::Decoder, failure::Failure, sse::Framer,
+    Config, assembly::Assembly, body::Body, chunks::Chunks, dialect::Decoder, failure::Failure,
+    sse::Framer,
 };
 use crate::text::with_causes;
 
@@ -35,29 +36,30 @@ impl Config {
         let patience =
             if stream { self.stall_timeout } else { self.stall_timeout.saturating_mul(2) };
         let mut watchdog = Watchdog { timer: pin!(tokio::time::sleep(patience)), patience };
-        let mut response =
-            watchdog.watch(self.client.execute(self.request(outgoing, stream))).await?;
+        let response = watchdog.watch(self.client.execute(self.request(outgoing, stream))).await?;
         if !response.status().is_success() {
             return Err(Box::pin(read_error(response, watchdog)).await.into());
         }
 
+        let (mut chunks, mut batch) = (Chunks::new(response, stream), Vec::new());
         let (mut framer, mut received) = (Framer::default(), 0);
         loop {
-            let chunk = match watchdog.watch(response.chunk()).await {
-                Ok(Some(chunk)) => chunk,
-                Ok(None) => break,
+            match watchdog.watch(chunks.next(&mut batch)).await {
+                Ok(()) if batch.is_empty() => break,
+                Ok(()) => {}
                 Err(_) if decoder.is_complete() => return Ok(()),
                 Err(failure) => return Err(failure),
-            };
-            received += chunk.len();
-            if received > MAX_REPLY_BYTES {
-                return Err(Failure::lasting(format!(
-                    "the reply is larger than {} MiB",
-                    MAX_REPLY_BYTES >> 20
-                ))
-                .into());
             }
-            framer.push(&chunk, |data| decoder.event(data, assembly))?;
+            for chunk in batch.drain(..) {
+                received += chunk.len();
+                framer.push(&chunk, |data| decoder.event(data, assembly))?;
+            }
+            if received > MAX_REPLY_BYTES {
+                let limit = MAX_REPLY_BYTES >> 20;
+                return Err(
+                    Failure::lasting(format!("the reply is larger than {limit} MiB")).into()
+                );
+            }
             if decoder.is_complete() {
                 watchdog.shorten_to(LINGER);
             }
@@ -99,7 +101,13 @@ async fn read_error(mut response: Response, mut watchdog: Watchdog<'_>) -> Failu
     );
     if response.status() == reqwest::StatusCode::NOT_FOUND {
         // As often a wrong address as a wrong model.
-        failure.error.message += &format!(" (at {})", response.url().path());
+        let path = response.url().path();
+        let advice = match path.matches("/v1").count() {
+            0 => "; the base URL may need /v1 at its end",
+            1 => "",
+            _ => "; leave the version out of the base URL",
+        };
+        failure.error.message += &format!(" (at {path}{advice})");
     }
     failure
 }

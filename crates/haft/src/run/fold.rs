@@ -48,12 +48,7 @@ impl Run {
                     self.trust.always_approve(asked);
                 }
             }
-            Record::Began(call) => {
-                self.open_slot(*call)?.began = true;
-                if let Some(round) = &self.round {
-                    self.trust.clear_doubt(&round.reply.calls[call.index()].name);
-                }
-            }
+            Record::Began(call) => self.open_slot(*call)?.began = true,
             Record::Finished { call, result, execution } => {
                 self.open_slot(*call)?.finish(result, execution);
                 if let Some(round) = self.round.take_if(|round| round.one_more_finished()) {

@@ -51,7 +51,7 @@ impl Setback {
 }
 
 impl Run {
-    /// Takes a response. Returns why it was discarded, if it was.
+    /// Takes a response. If the model is to be asked again for it, returns why.
     pub(crate) fn receive(
         &mut self,
         response: Result<Response, ModelError>,
@@ -61,15 +61,14 @@ impl Run {
             Ok(response) => match self.find_fault(&response, expected) {
                 Some(setback) => (setback, response.reply.text, response.usage),
                 None => {
-                    self.keep(response, expected);
-                    return None;
+                    return self.keep(response, expected);
                 }
             },
             Err(error) => (self.explain_error(&error), String::new(), error.usage),
         };
         let reason = setback.stop.detail.clone();
         self.discard(setback, text, usage);
-        Some(reason)
+        self.stop.is_none().then_some(reason)
     }
 
     /// Whether the call at `index` of a streaming reply can still run if the reply ends well.
@@ -83,7 +82,8 @@ impl Run {
     pub(crate) fn note(&mut self, note: String) {
         let told =
             |last: &Message| matches!(last, Message::User(said) if said[..] == [(&note).into()]);
-        if !note.trim().is_empty() && !self.messages.last().is_some_and(told) {
+        // A paused reply must go back with nothing after it.
+        if !self.turn.paused && !note.trim().is_empty() && !self.messages.last().is_some_and(told) {
             self.record(Record::Noted(note));
         }
     }
@@ -182,7 +182,12 @@ impl Run {
         }
     }
 
-    fn keep(&mut self, Response { reply, finish, usage }: Response, expected: &Expectation) {
+    /// Returns the fault of a structured output that is sent back.
+    fn keep(
+        &mut self,
+        Response { reply, finish, usage }: Response,
+        expected: &Expectation,
+    ) -> Option<String> {
         let paused = finish == Finish::Paused && reply.calls.is_empty();
         let reply = Arc::new(reply);
         if let Some(output) = expected.output.filter(|_| !paused && is_proposal(&reply, expected)) {
@@ -190,7 +195,7 @@ impl Run {
         }
         self.record(Record::Replied { reply: reply.clone(), usage, paused });
         if reply.calls.is_empty() && !paused {
-            return self.record(Record::Stopped(Stop::new(StopReason::Answered, "")));
+            self.record(Record::Stopped(Stop::new(StopReason::Answered, "")));
         }
         for (index, call) in reply.calls.iter().enumerate() {
             let refusal = if expected.output_tool == Some(&call.name) {
@@ -206,21 +211,28 @@ impl Run {
                 execution: Execution::default(),
             });
         }
+        None
     }
 
-    fn judge_proposal(&mut self, reply: Arc<Reply>, usage: Usage, output: &OutputSchema) {
+    fn judge_proposal(
+        &mut self,
+        reply: Arc<Reply>,
+        usage: Usage,
+        output: &OutputSchema,
+    ) -> Option<String> {
         let verdict = output.judge(&reply);
         let fault = verdict.as_ref().err().cloned();
         self.record(Record::Proposed { reply, usage, verdict });
         let stop = match fault {
             None => Stop::new(StopReason::Answered, ""),
-            Some(_) if self.turn.faults <= output.retries => return,
+            Some(fault) if self.turn.faults <= output.retries => return Some(fault.to_string()),
             Some(fault) => {
                 let stop = Stop::new(StopReason::InvalidOutput, fault.to_string());
                 Stop { fault: Some(fault), ..stop }
             }
         };
         self.record(Record::Stopped(stop));
+        None
     }
 }
 

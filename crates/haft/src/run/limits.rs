@@ -73,7 +73,7 @@ impl Run {
         let this_turn = |round: u32| round > self.rounds - self.turn.rounds;
         let calls = self.calls().filter(|(id, ..)| this_turn(id.round)).map(|(_, call, _)| call);
         let detail = format!(
-            "the model wanted more than {} rounds{}",
+            "the model wanted more rounds than the limit of {}{}",
             limits.max_rounds,
             variation::describe(calls).map(|calls| format!(". {calls}")).unwrap_or_default()
         );

@@ -52,18 +52,17 @@ impl Trust {
         self.standing.push(asked);
     }
 
-    pub(super) fn clear_doubt(&mut self, tool: &str) {
-        self.in_doubt.retain(|name| name != tool);
-    }
-
     pub(super) fn learn_from(&mut self, round: &Round) {
         for (id, call, slot) in round.calls() {
             if slot.untrusted {
                 let describe = || format!("the result of call {id} (`{}`)", call.name);
                 self.distrust(slot.root.as_ref(), describe);
             }
-            if slot.result().is_some_and(|result| result.outcome == Outcome::Unknown) {
-                self.in_doubt.push(call.name.clone());
+            // A doubt lasts the whole round, so that approving one call does not let its twin run.
+            match slot.result().map(|result| result.outcome) {
+                Some(Outcome::Unknown) => self.in_doubt.push(call.name.clone()),
+                Some(Outcome::Succeeded) => self.in_doubt.retain(|name| *name != call.name),
+                _ => {}
             }
         }
     }

@@ -23,7 +23,12 @@ pub fn describe<'a>(calls: impl Iterator<Item = &'a ToolCall>) -> Option<String>
     for (argument, value) in calls.iter().filter_map(|arguments| arguments.as_object()).flatten() {
         values.entry(argument).or_default().insert(value);
     }
-    let mut text = format!("It called `{}` most, {} times", shorten(name, 80), calls.len());
+    let mut text = format!(
+        "It called `{}` most, {} time{}",
+        shorten(name, 80),
+        calls.len(),
+        if calls.len() == 1 { "" } else { "s" }
+    );
     for (argument, values) in values.into_iter().take(SHOWN_ARGUMENTS) {
         let shown: Vec<_> = values.iter().take(SHOWN_VALUES).map(|value| preview(value)).collect();
         let (argument, shown) = (shorten(argument, 80), shown.join(", "));

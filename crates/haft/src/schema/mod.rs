@@ -15,12 +15,15 @@ use repair::{Reading, Repair};
 
 /// A list of problems ends after this many.
 const MAX_PROBLEMS: usize = 20;
+const MAX_VARIANTS_TRIED: usize = 5_000;
 
 /// A compiled JSON Schema. Formats are checked, and no `$ref` is ever fetched.
 #[derive(Debug)]
 pub struct Schema {
     json: Value,
     validator: Validator,
+    /// How deep a value may be for its errors to be listed.
+    explainable_depth: usize,
 }
 
 /// Why a JSON Schema cannot be used.
@@ -30,11 +33,13 @@ pub struct SchemaError(String);
 
 impl Schema {
     /// Compiles a schema. Without `$schema` it is read as draft 2020-12.
-    pub fn new(json: Value) -> Result<Self, SchemaError> {
+    pub fn new(mut json: Value) -> Result<Self, SchemaError> {
         crate::call::check_depth(&json).map_err(SchemaError)?;
         let options = jsonschema::options().offline().should_validate_formats(true);
         match options.build(&json) {
-            Ok(validator) => Ok(Self { json, validator }),
+            Ok(validator) => {
+                Ok(Self { explainable_depth: explainable_depth(&mut json), json, validator })
+            }
             Err(error) => Err(SchemaError(explain::invalid_schema(&error))),
         }
     }
@@ -100,13 +105,33 @@ impl Schema {
 
     fn problems(&self, value: &Value) -> Vec<Problem> {
         let mut problems = Vec::new();
-        if !self.validator.is_valid(value) {
-            for error in self.validator.iter_errors(value).take(MAX_PROBLEMS + 1) {
-                explain::problem(&error, &self.json, &mut problems);
-            }
+        if self.validator.is_valid(value) {
+            return problems;
+        }
+        if !crate::call::is_within_depth(value, self.explainable_depth) {
+            let message =
+                "it does not fit the schema, and is nested too deeply to say where".into();
+            return vec![Problem { pointer: String::new(), message }];
+        }
+        for error in self.validator.iter_errors(value).take(MAX_PROBLEMS + 1) {
+            explain::problem(&error, &self.json, &mut problems);
         }
         problems
     }
+}
+
+/// Listing errors tries every variant of a union, and where variants refer back to it, that
+/// multiplies at each level of the value.
+fn explainable_depth(schema: &mut Value) -> usize {
+    let mut widest = 1;
+    walk::each_mut(schema, &mut |schema| {
+        let unions = ["anyOf", "oneOf"].into_iter().filter_map(|keyword| schema.get(keyword));
+        let refers = |variant: &&Value| variant.to_string().contains(r#""$ref""#);
+        widest = unions
+            .map(|union| walk::list(union).iter().filter(refers).count())
+            .fold(widest, usize::max);
+    });
+    MAX_VARIANTS_TRIED.checked_ilog(widest).map_or(usize::MAX, |levels| levels as usize + 2)
 }
 
 /// A part of the schema `root`, followed by all that it refers to or combines at its own level.

@@ -38,9 +38,16 @@ impl Secrets {
             if value.chars().count() < MIN_LENGTH {
                 continue;
             }
-            let json = serde_json::Value::from(value).to_string();
-            let url = super::url_encode(value);
-            for (form, text) in [("", value), ("/json", &json[1..json.len() - 1]), ("/url", &url)] {
+            let json = json_escape(value);
+            let (twice, ascii, url) =
+                (json_escape(&json), ascii_escape(&json), super::url_encode(value));
+            for (form, text) in [
+                ("", value),
+                ("/json", &json),
+                ("/json2", &twice),
+                ("/ascii", &ascii),
+                ("/url", &url),
+            ] {
                 if form.is_empty() || text != value {
                     let label = format!("{name}{form}");
                     all.push(Spelling { name: name.to_owned(), label, text: text.to_owned() });
@@ -101,4 +108,20 @@ impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Secrets").finish_non_exhaustive()
     }
+}
+
+fn json_escape(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// As Python's JSON writer has it by default.
+fn ascii_escape(json: &str) -> String {
+    let escape = |unit: u16| {
+        u8::try_from(unit)
+            .ok()
+            .filter(u8::is_ascii)
+            .map_or_else(|| format!("\\u{unit:04x}"), |byte| char::from(byte).into())
+    };
+    json.encode_utf16().map(escape).collect()
 }

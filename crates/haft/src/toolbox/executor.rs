@@ -190,15 +190,12 @@ impl<'a> Executor<'a> {
             return Ok(());
         }
         run.record(Record::Began(id));
-        if let Err(error) = self.save(run, Durability::PowerLoss).await {
+        let saved = self.save(run, Durability::PowerLoss).await;
+        if saved.is_err() || self.invoker.halt.has_fired() {
             let result =
-                ToolResult::new(Outcome::NotRun, "Not run: the journal could not be written.");
-            run.record(Record::Finished {
-                call: id,
-                result: result.into(),
-                execution: Execution::default(),
-            });
-            return Err(error);
+                ToolResult::new(Outcome::NotRun, "Not run: the run was stopped first.").into();
+            run.record(Record::Finished { call: id, result, execution: Execution::default() });
+            return saved;
         }
         self.settle(invocation.await, run, Durability::PowerLoss).await
     }

@@ -41,7 +41,9 @@ impl Toolbox {
         let refuse = |outcome, text| Verdict::Refuse(ToolResult::new(outcome, text), effect);
 
         if slot.is_some_and(|slot| slot.began) {
-            let result = ToolResult::unknown("The program stopped while this call was running.");
+            let result = ToolResult::unknown(
+                "The program stopped during this call, which may still be running.",
+            );
             return Verdict::Refuse(result, effect);
         }
         if let Some(Decision::Deny(reason)) = slot.and_then(|slot| slot.decision.as_ref()) {

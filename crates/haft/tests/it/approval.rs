@@ -237,3 +237,22 @@ async fn if_the_journal_cannot_be_written_no_write_starts() {
         ("journal_error: disk full", vec!["read".into()])
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn after_an_unknown_outcome_approving_one_call_does_not_let_its_twin_run() {
+    let log = Log::default();
+    let again =
+        Response::call("write", json!({"n": "other"})).and_call("write", json!({"n": "repeat"}));
+    let agent = log
+        .agent([Response::call("write", json!({"then": "hang"})), again])
+        .allow("*")
+        .build()
+        .unwrap();
+    let mut run = *agent.run("Go.").await.unwrap_err().run;
+    decide(&mut run, "2.1", Decision::Approve);
+    agent.drive(&mut run).await;
+    assert_eq!(
+        (pending(&run), log.started().join(" ")),
+        (vec!["2.2".into()], "write other".into())
+    );
+}

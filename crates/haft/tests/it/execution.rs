@@ -195,6 +195,12 @@ fn secrets_are_masked_in_each_spelling() {
     );
 }
 
+#[test]
+fn secrets_are_masked_when_escaped_twice_or_as_ascii() {
+    let secrets = Secrets::new([("A", "pass\"word1"), ("B", "pässword2")]).unwrap();
+    assert_eq!(secrets.mask(r#"pass\\\"word1 p\u00e4ssword2"#), "[masked A] [masked B]");
+}
+
 proptest! {
     #![proptest_config(seeded(200))]
 

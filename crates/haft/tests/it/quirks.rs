@@ -256,3 +256,28 @@ async fn reasoning_that_the_server_would_not_take_back_is_left_out() {
     );
     assert!(!server.requests()[1].text.contains("rs_"));
 }
+
+#[tokio::test]
+async fn a_call_that_a_stream_repeats_runs_once() {
+    let whole = fragment(Some(0), Some("1"), Some("write"), "{}");
+    assert_eq!(assembled(&[whole.clone(), whole]).await.len(), 1);
+
+    let call = json!({"type": "function_call", "call_id": "a", "name": "write", "arguments": "{}"});
+    let output = json!([{"type": "message", "content": [{"text": "So."}]}, call]);
+    for index in [json!(1), json!(null)] {
+        let done =
+            json!({"type": "response.output_item.done", "output_index": index, "item": call});
+        let last = json!({"type": "response.completed", "response": {"status": "completed", "output": output}});
+        assert_eq!(
+            play(Wire::Responses, [Answer::events([done, last])]).await.1.calls().count(),
+            1
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_part_that_is_not_an_object_is_an_error() {
+    let parts = json!([[null, false, null, {"name": "f", "willContinue": true}]]);
+    let reply = Answer::new(200, json!({"candidates": [{"content": {"parts": parts}}]}));
+    assert_eq!(play(Wire::Gemini, [reply]).await.0.reason, StopReason::ProviderError);
+}

@@ -186,6 +186,16 @@ fn a_toolbox_refuses_faulty_tools_when_it_is_built() {
     }
 }
 
+#[tokio::test]
+async fn a_deep_fault_in_a_recursive_union_is_refused_without_trying_every_variant() {
+    let operation = |name| json!({"type": "object", "properties": {"op": {"const": name}, "of": {"$ref": "#/$defs/term"}}});
+    let term = json!({"oneOf": [{"type": "number"}, operation("a"), operation("b"), operation("c"), operation("d")]});
+    let schema = json!({"properties": {"term": {"$ref": "#/$defs/term"}}, "$defs": {"term": term}});
+    let nested = |levels| json!({"term": (0..levels).fold(json!("bad"), |of, _| json!({"op": "d", "of": of}))});
+    assert_has!(given(schema.clone(), nested(2)).await.unwrap_err(), "`term.of.of`");
+    assert_has!(given(schema, nested(20)).await.unwrap_err(), "nested too deeply");
+}
+
 fn any_json() -> impl Strategy<Value = Value> {
     let key = || {
         prop::sample::select(

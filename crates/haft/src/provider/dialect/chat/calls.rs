@@ -77,6 +77,14 @@ impl Calls {
             Some(string) if string.starts_with('"') => parse::<Text>(string)?.0,
             other => other.unwrap_or_default().into(),
         };
+        let repeats = |call: &Call| {
+            (&*call.id, &*call.name, &*call.arguments) == (&*id, &*name, &*arguments)
+                && call.nesting.is_closed()
+        };
+        // Some servers end a stream by sending its calls again, whole.
+        if !id.is_empty() && self.calls.iter().any(repeats) {
+            return Ok(());
+        }
         let continued = if whole { None } else { self.continued(index, &id, &name, &arguments) };
         let at = continued.unwrap_or_else(|| {
             self.calls.push(Call { index, ..Call::default() });

@@ -158,7 +158,7 @@ impl ChatDecoder {
         if let Some(error) = choice.error {
             return Err(Failure::from_body(None, error.get()).into());
         }
-        self.saw_choice = true;
+        let is_first = !std::mem::replace(&mut self.saw_choice, true);
         // A gateway may report a cut-off reply as a finished one, beside the true reason.
         let cut_off = ["length", "max_tokens", "max_output_tokens"]
             .iter()
@@ -167,8 +167,11 @@ impl ChatDecoder {
         if !reason.is_empty() && self.finish_reason != "length" {
             self.finish_reason = reason.to_owned();
         }
-        let message =
-            if whole { choice.message.or(choice.delta) } else { choice.delta.or(choice.message) };
+        let message = if whole {
+            choice.message.or(choice.delta)
+        } else {
+            choice.delta.or(choice.message.filter(|_| is_first))
+        };
         message.map_or(Ok(()), |message| self.message(message, whole, out))
     }
 

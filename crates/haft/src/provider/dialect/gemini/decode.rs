@@ -261,7 +261,7 @@ impl ContentDecoder {
                 return Err(Failure::broken("a call began inside another").into());
             }
             Some(partial) => partial,
-            None => PartialCall::new(parse(json)?),
+            None => PartialCall::new(parse(json)?)?,
         };
         call.partial_args.into_iter().try_for_each(|argument| partial.add(argument))?;
         if call.will_continue {

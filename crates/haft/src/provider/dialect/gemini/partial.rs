@@ -21,12 +21,12 @@ pub struct PartialArgument {
 pub struct PartialCall(pub Value);
 
 impl PartialCall {
-    pub fn new(mut part: Value) -> Self {
-        if let Some(call) = part["functionCall"].as_object_mut() {
-            call.retain(|key, _| key != "willContinue" && key != "partialArgs");
-            call.entry("args").or_insert_with(|| json!({}));
-        }
-        Self(part)
+    pub fn new(mut part: Value) -> Decoded<Self> {
+        let call = part.get_mut("functionCall").and_then(Value::as_object_mut);
+        let call = call.ok_or_else(|| Failure::garbled(&"a call is not an object", ""))?;
+        call.retain(|key, _| key != "willContinue" && key != "partialArgs");
+        call.entry("args").or_insert_with(|| json!({}));
+        Ok(Self(part))
     }
 
     pub fn add(&mut self, argument: PartialArgument) -> Decoded {

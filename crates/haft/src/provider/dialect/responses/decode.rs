@@ -1,5 +1,6 @@
 //! OpenAI Responses: replies.
 
+use foldhash::HashSet;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -94,9 +95,13 @@ pub struct ResponseDecoder {
     kept: Json,
     /// The length of `kept` without reasoning at its end, which the API refuses on its own.
     sendable: usize,
-    items_seen: usize,
-    /// Whether deltas have already reported the text of the item in progress.
-    streamed: bool,
+    /// Whether items have come as events. The last event then repeats them.
+    had_items: bool,
+    /// Each call's name and arguments, since some servers change its id between events. One
+    /// that is read twice would run twice.
+    calls: HashSet<(String, serde_json::Value)>,
+    /// The text that deltas have already reported of the item in progress.
+    streamed: String,
     /// What an item says about the whole reply.
     verdict: Option<Finish>,
     id: String,
@@ -110,14 +115,16 @@ impl Decoder for ResponseDecoder {
         let delta = || parse::<Text>(event.delta.map_or("null", RawValue::get));
         match (event.r#type.trim_start_matches("response."), event.item, event.response) {
             ("output_text.delta", ..) => {
-                self.streamed = true;
-                out.text(&delta()?);
+                self.text(&delta()?, out);
             }
             ("reasoning_text.delta" | "reasoning_summary_text.delta", ..) => {
                 out.thinking(&delta()?)
             }
             // Whole items come here, and some servers leave them out of the last event.
-            ("output_item.done", Some(item), _) => self.item(item.get(), true, out)?,
+            ("output_item.done", Some(item), _) => {
+                self.had_items = true;
+                self.item(item.get(), true, out)?;
+            }
             ("completed" | "incomplete" | "failed" | "cancelled" | "done", _, Some(response)) => {
                 self.document(response.get(), out)?;
             }
@@ -141,8 +148,8 @@ impl Decoder for ResponseDecoder {
         (self.id, self.status) = (response.id.to_owned(), response.status.to_owned());
         self.incomplete_reason = response.incomplete_details.unwrap_or_default().reason.to_owned();
         if self.is_complete() {
-            let mut missed = response.output.into_iter().flatten().skip(self.items_seen);
-            missed.try_for_each(|item| self.item(item.get(), false, out))?;
+            let mut items = response.output.into_iter().flatten();
+            items.try_for_each(|item| self.item(item.get(), false, out))?;
         }
         Ok(())
     }
@@ -178,13 +185,25 @@ impl ResponseDecoder {
         Self { server_stores, ..Self::default() }
     }
 
+    fn text(&mut self, text: &str, out: &mut Assembly) {
+        if self.streamed.is_empty() && !text.is_empty() && out.has_text() {
+            out.text("\n\n");
+        }
+        self.streamed.push_str(text);
+        out.text(text);
+    }
+
     fn item(&mut self, json: &str, in_stream: bool, out: &mut Assembly) -> Decoded {
-        self.items_seen += 1;
         let item: Item =
             parse_event(json, &["message", "reasoning", "function_call"])?.unwrap_or_default();
+        // Of what is repeated, only a call can be told from one that the stream left out.
+        let repeated = self.had_items && !in_stream;
+        if repeated && item.r#type != "function_call" {
+            return Ok(());
+        }
         let parts = item.content.as_deref().unwrap_or_default();
         match item.r#type {
-            "function_call" => self.function_call(json, &item, out)?,
+            "function_call" => self.function_call(json, &item, repeated, out)?,
             "reasoning" => {
                 let summary = item.summary.as_deref().unwrap_or_default();
                 summary
@@ -199,14 +218,17 @@ impl ResponseDecoder {
                 return Ok(());
             }
             "message" => {
-                let streamed = std::mem::take(&mut self.streamed);
-                for part in parts {
-                    out.text(if streamed { "" } else { &part.text });
-                    if !part.refusal.is_empty() {
-                        self.verdict = Some(Finish::Refused(part.refusal.to_owned()));
-                    }
+                let whole: String = parts.iter().map(|part| &*part.text).collect();
+                self.text(whole.strip_prefix(&self.streamed).unwrap_or_default(), out);
+                self.streamed.clear();
+                if let Some(part) = parts.iter().find(|part| !part.refusal.is_empty()) {
+                    self.verdict = Some(Finish::Refused(part.refusal.to_owned()));
                 }
-                if parts.iter().all(|part| part.text.trim_start().is_empty()) {
+                if whole.trim_start().is_empty() {
+                    // Reasoning must keep the item that followed it, even a blank one.
+                    if self.kept.0.len() > self.sendable {
+                        self.kept.next(json);
+                    }
                     return Ok(());
                 }
                 self.kept.next(json);
@@ -229,11 +251,22 @@ impl ResponseDecoder {
         Ok(())
     }
 
-    fn function_call(&mut self, json: &str, item: &Item, out: &mut Assembly) -> Decoded {
+    fn function_call(
+        &mut self,
+        json: &str,
+        item: &Item,
+        repeated: bool,
+        out: &mut Assembly,
+    ) -> Decoded {
         if *item.status == *"incomplete" {
             self.verdict = Some(Finish::CutOff { in_call: true });
         }
         let arguments: Text = parse(item.arguments.map_or("null", RawValue::get))?;
+        // As values, because the two copies may be spaced differently.
+        let values = serde_json::from_str(&arguments).unwrap_or_default();
+        if !self.calls.insert((item.name.to_owned(), values)) && repeated {
+            return Ok(());
+        }
         let id = out.unique_id(&item.call_id);
         let new_id = (id != *item.call_id).then(|| ("call_id", encode(&id)));
         let replay =
