@@ -23,6 +23,14 @@ pub fn route(path: &Path) -> Vec<PathBuf> {
     links
 }
 
+/// The first symbolic link on the way to `path` that lies inside one of `folders`, which must be
+/// canonical. Whoever can write there decides where it leads.
+pub fn link_within(path: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
+    let mut links = route(path);
+    links.pop();
+    links.into_iter().find(|link| folders.iter().any(|folder| link.starts_with(folder)))
+}
+
 fn follow(mut place: PathBuf, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
     for component in path.components() {
         match component {
@@ -69,10 +77,17 @@ fn add_git_folder(git: &Path, work_tree: &Path, controls: &mut Vec<PathBuf>) {
             _ => {}
         }
     }
+    // A hook is often a link to a script in the work tree.
+    let hooks = fs::read_dir(git.join("hooks")).into_iter().flatten().flatten();
+    controls.extend(
+        hooks
+            .filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink()))
+            .map(|hook| hook.path()),
+    );
     // A submodule's name may have slashes, so its git folder may be several levels down.
     let mut inner = [subfolders(&git.join("modules")), subfolders(&git.join("worktrees"))].concat();
     while let Some(folder) = inner.pop() {
-        match folder.join("HEAD").exists() {
+        match ["config", "gitdir"].iter().any(|name| folder.join(name).is_file()) {
             true => add_git_folder(&folder, work_tree, controls),
             false => inner.extend(subfolders(&folder)),
         }
@@ -86,4 +101,43 @@ pub fn subfolders(folder: &Path) -> Vec<PathBuf> {
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
         .map(|entry| entry.path())
         .collect()
+}
+
+/// Whether this is the write-ahead log of a SQLite database.
+pub fn is_sqlite_log(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(b"-wal")
+}
+
+/// The folders of the Python scripts among `paths`. Python imports from a script's folder before
+/// its own library, so a new `json.py` there would run with the script.
+pub fn python_folders(paths: &[PathBuf]) -> Vec<PathBuf> {
+    let scripts =
+        paths.iter().filter(|path| path.extension().is_some_and(|extension| extension == "py"));
+    scripts.filter_map(|script| Some(route(script).pop()?.parent()?.to_owned())).collect()
+}
+
+/// Whether Python could import this path, which is relative to a script's folder.
+pub fn is_importable(relative: &Path) -> bool {
+    let is_module = relative.extension().is_some_and(|extension| {
+        ["py", "pyc", "so"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    });
+    let is_package =
+        relative.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"__init__."));
+    match relative.components().count() {
+        1 => is_module,
+        2 => is_module && is_package || relative.starts_with("__pycache__"),
+        _ => false,
+    }
+}
+
+/// What Python could import from `folder` now: its modules, packages and compiled modules.
+pub fn importable_in(folder: &Path) -> Vec<PathBuf> {
+    let names = |folder: &Path| {
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name())
+    };
+    let importable = |name: &std::ffi::OsString| {
+        is_importable(name.as_ref())
+            || names(&folder.join(name)).any(|inner| is_importable(&Path::new(name).join(inner)))
+    };
+    names(folder).filter(importable).map(|name| folder.join(name)).collect()
 }

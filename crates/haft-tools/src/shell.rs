@@ -55,7 +55,7 @@ fn describe(launcher: &Launcher, effect: Effect) -> String {
          the middle, so filter it with grep, head or tail.",
         launcher.folder.display()
     );
-    let Some((sandbox, _)) = &launcher.sandbox else { return text };
+    let Some((sandbox, confinement)) = &launcher.sandbox else { return text };
     text += match effect {
         Effect::Read => {
             " It is sandboxed: it can read that folder and run installed programs, but cannot change the folder."
@@ -68,6 +68,9 @@ fn describe(launcher: &Launcher, effect: Effect) -> String {
         text.extend(paths.iter().map(|path| format!(" It can also {verb} {}.", path.display())));
     }
     text += if sandbox.network { " It can use the network." } else { " It has no network." };
+    if !confinement.allows_metadata() {
+        text += " chmod, chown and touch do not work here.";
+    }
     text + " For scratch files use $TMPDIR, not /tmp; it is emptied after each call, and background \
             processes end then too. Anything else is denied, and trying another way will not help."
 }

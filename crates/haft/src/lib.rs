@@ -113,3 +113,9 @@ pub mod __private {
 
     pub use crate::tool::typed::{Inject, blocking, conversions, needing};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/providers.md")]
+struct Manual;

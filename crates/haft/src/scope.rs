@@ -37,7 +37,7 @@ impl Caller {
 /// A value from the application, found by its type. As a tool's parameter it is invisible to
 /// the model.
 #[derive(Debug)]
-pub struct State<T>(pub Arc<T>);
+pub struct State<T>(Arc<T>);
 
 impl<T> Clone for State<T> {
     fn clone(&self) -> Self {

@@ -1,6 +1,6 @@
 //! Makes the tools that are confined to a root: `[shell]` and `[files]`.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, path::PathBuf};
 
 use haft::{Effect, Tool, json};
 use haft_tools::{Files, ResourceLimits, Sandbox, Shell};
@@ -14,6 +14,21 @@ use super::{
 };
 
 impl Loader {
+    /// A path that grants access. If a shell could have put a link there, the link is refused.
+    fn granted(&mut self, written: &format::Text) -> Result<PathBuf, Fault> {
+        let path = self.path(written)?;
+        match haft_tools::link_within(&path, &self.shell_writes) {
+            Some(link) => Err(Fault::new(
+                format!(
+                    "{} is a link that a sandboxed tool could have made; name its target",
+                    link.display()
+                ),
+                written,
+            )),
+            None => Ok(path),
+        }
+    }
+
     pub(super) fn shell(&mut self, declared: Spanned<format::Shell>) -> Result<Tool, Fault> {
         let place = Spanned::new(declared.span(), ());
         let format::Shell {
@@ -29,7 +44,7 @@ impl Loader {
             roles,
             untrusted,
         } = declared.into_inner();
-        let folder = self.path(
+        let folder = self.granted(
             root.as_ref()
                 .ok_or("`[shell]` needs a `root`: the folder that it works in")
                 .at(&place)?,
@@ -53,7 +68,7 @@ impl Loader {
         let effect =
             effect.ok_or_else(|| format!("`[files]` needs an `effect`: {EFFECTS}")).at(declared)?.0;
         let tools =
-            Files::new(self.path(root)?).protect(&self.protected).into_tools(effect).at(root)?;
+            Files::new(self.granted(root)?).protect(&self.protected).into_tools(effect).at(root)?;
         let settings = || format::Tool {
             timeout,
             max_output,
@@ -65,7 +80,7 @@ impl Loader {
     }
 
     pub(super) fn sandbox(&mut self, declared: &format::Sandbox) -> Result<Sandbox, Fault> {
-        let root = declared.root.as_ref().map(|root| self.path(root)).transpose()?;
+        let root = declared.root.as_ref().map(|root| self.granted(root)).transpose()?;
         let (default, limits) = (ResourceLimits::default(), &declared.limits);
         let bytes = |mib: NonZeroU32| u64::from(mib.get()) << 20;
         let mut sandbox = Sandbox::new(root.unwrap_or_else(|| self.folder.clone()))
@@ -77,10 +92,10 @@ impl Loader {
                 file_size: limits.file_size_mib.map_or(default.file_size, bytes),
             });
         for path in &declared.readable {
-            sandbox = sandbox.readable(self.path(path)?);
+            sandbox = sandbox.readable(self.granted(path)?);
         }
         for path in &declared.writable {
-            sandbox = sandbox.writable(self.path(path)?);
+            sandbox = sandbox.writable(self.granted(path)?);
         }
         Ok(sandbox)
     }

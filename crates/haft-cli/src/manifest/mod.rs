@@ -52,6 +52,8 @@ struct Loader {
     folder: PathBuf,
     /// What the model must not change.
     protected: Vec<PathBuf>,
+    /// The folders that sandboxed tools can write.
+    shell_writes: Vec<PathBuf>,
     environment: Environment,
 }
 
@@ -97,8 +99,13 @@ impl Manifest {
     async fn read(path: PathBuf, text: &str) -> std::result::Result<Self, Fault> {
         let file: format::File = toml::from_str(text)?;
         let folder = path.parent().unwrap_or(&path).to_owned();
-        let mut loader =
-            Loader { folder, protected: Vec::new(), environment: Environment::default() };
+        let mut loader = Loader {
+            folder,
+            protected: Vec::new(),
+            shell_writes: Vec::new(),
+            environment: Environment::default(),
+        };
+        loader.shell_writes = loader.writable_paths(&file)?;
         loader.protected = loader.protected_paths(&path, &file)?;
 
         let model = file.model.as_ref().map(|model| parse_model(&loader.expand(model)?).at(model));

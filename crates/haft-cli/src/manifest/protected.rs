@@ -2,11 +2,33 @@
 
 use std::path::{Path, PathBuf};
 
+use haft::Effect;
 use haft_journal::Location;
+use toml::Spanned;
 
-use super::{Loader, fault::Fault, format};
+use super::{Loader, fault::Fault, format, values::AnyCase};
 
 impl Loader {
+    pub(super) fn writable_paths(&mut self, file: &format::File) -> Result<Vec<PathBuf>, Fault> {
+        let writes = |effect: Option<AnyCase>| effect.is_none_or(|effect| effect.0 != Effect::Read);
+        let shell = file.shell.iter().map(Spanned::get_ref).filter(|shell| writes(shell.effect));
+        let commands = file
+            .tools
+            .values()
+            .filter(|tool| writes(tool.effect))
+            .filter_map(|tool| tool.sandbox.as_ref()?.0.as_ref());
+        let mut paths = Vec::new();
+        for (root, more) in
+            shell.map(|s| (&s.root, &s.writable)).chain(commands.map(|s| (&s.root, &s.writable)))
+        {
+            paths.extend(root.is_none().then(|| self.folder.clone()));
+            for path in root.iter().chain(more) {
+                paths.push(self.path(path)?);
+            }
+        }
+        Ok(paths.iter().filter_map(|path| path.canonicalize().ok()).collect())
+    }
+
     pub(super) fn protected_paths(
         &mut self,
         manifest: &Path,

@@ -122,5 +122,5 @@ fn address(written: &format::Text) -> String {
     } else {
         format!("?{:016x}", xxh3_64(query.as_bytes()))
     };
-    format!("{}{query}", place.rsplit('@').next().unwrap_or_default())
+    haft::http::without_credentials(place) + &query
 }

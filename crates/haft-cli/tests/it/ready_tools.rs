@@ -126,8 +126,14 @@ mod sandboxed {
     fn a_shell_cannot_change_what_the_manifest_names_and_a_command_can_opt_in() {
         let project = with_own_files("sandbox = { root = 'home' }\n[shell]\nroot = '.'");
         project.write("home/empty", "");
+        assert_has!(
+            project.haft(&["tools"]).exits(2).stderr,
+            "move the database or the journal out"
+        );
+        let elsewhere = Project::empty();
+        let project = project.env("HAFT_JOURNAL", elsewhere.path("runs.db").to_str().unwrap());
         project.call("bash", json!({"command": "true"})).exits(3);
-        for path in OWN_FILES {
+        for path in &OWN_FILES[..3] {
             bash(&project, &format!("echo x >> {path}")).exits(1);
             assert!(!project.read(path).ends_with("x\n"));
         }
@@ -136,6 +142,24 @@ mod sandboxed {
             "mine\n[exit status 0]\n"
         );
         assert_has!(project.call("t", json!({})).exits(1).stdout, "notes: Permission denied");
+    }
+
+    #[test]
+    #[ignore = "needs Linux 6.12"]
+    fn a_link_in_the_root_cannot_pose_as_a_toolchain() {
+        let project = Project::new("[shell]\nroot = 'work'\neffect = 'read'");
+        project.write("work/venv/bin/a", "");
+        project.write("private/file", "");
+        std::os::unix::fs::symlink("../../private", project.path("work/venv/lib")).unwrap();
+        let path = format!("{}:/usr/bin:/bin", project.path("work/venv/bin").display());
+        let project = project.env("PATH", &path);
+        bash(&project, "cat ../private/file").exits(1);
+
+        project.write(
+            "haft.toml",
+            "[shell]\nroot = 'work'\n[files]\nroot = 'work/venv/lib'\neffect = 'read'",
+        );
+        assert_has!(project.haft(&["tools"]).exits(2).stderr, "is a link");
     }
 
     #[test]

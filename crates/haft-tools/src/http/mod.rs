@@ -81,8 +81,7 @@ impl Http {
         effect: Effect,
         parameters: Value,
     ) -> Result<Tool, Error> {
-        let binding =
-            format!("{} {}", self.method, self.url.split(['?', '@']).next().unwrap_or_default());
+        let binding = format!("{} {}", self.method, haft::http::without_credentials(&self.url));
         let endpoint = Arc::new(self.compile(effect, &parameters)?);
         let handler = move |arguments, context| Arc::clone(&endpoint).call(arguments, context);
         Ok(Tool::new(name, description, effect, parameters, handler)

@@ -53,6 +53,7 @@ pub enum Ended {
     Exited(i32),
     Signalled(i32),
     /// By the sandbox, for this reason.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     Stopped(String),
     Cancelled,
 }

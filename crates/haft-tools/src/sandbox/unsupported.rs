@@ -18,6 +18,10 @@ impl Confinement {
         Err(Error::NoSandbox(format!("it needs Linux, and this is {}", std::env::consts::OS)))
     }
 
+    pub fn allows_metadata(&self) -> bool {
+        match *self {}
+    }
+
     pub async fn run(
         &self,
         _: Command,

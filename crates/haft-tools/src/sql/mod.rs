@@ -138,7 +138,11 @@ impl Sql {
             Database::Sqlite(path) => sqlite::execute(path, statement, rows, &context).await?,
             Database::Postgres(url) => postgres::execute(&url, &statement, rows, &context).await?,
         };
-        Ok(rows.finish().into())
+        Ok(if context.cancellation().is_cancelled() {
+            Output::default()
+        } else {
+            rows.finish().into()
+        })
     }
 }
 

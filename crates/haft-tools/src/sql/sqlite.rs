@@ -96,16 +96,17 @@ pub async fn execute(
     context: &Context,
 ) -> Result<Rows, ToolError> {
     let cancellation = context.cancellation().clone();
+    let is_cancelled = move || cancellation.is_cancelled();
     let work = move || {
         let mut connection = open(&path, statement.writes)?;
-        connection
-            .progress_handler(STEPS_BETWEEN_CHECKS, Some(move || cancellation.is_cancelled()))?;
+        connection.progress_handler(STEPS_BETWEEN_CHECKS, Some(is_cancelled.clone()))?;
         connection.execute_batch(if statement.writes { "begin immediate" } else { "begin" })?;
         connection.authorizer(Some(authorise))?;
         collect(&connection, &statement, &mut rows)?;
         connection.authorizer(None::<fn(AuthContext) -> Authorization>)?;
         rows.changed = statement.writes.then(|| connection.changes());
-        connection.execute_batch("commit").map(|()| rows)
+        // The deadline may have passed while this waited for another writer.
+        connection.execute_batch(if is_cancelled() { "rollback" } else { "commit" }).map(|()| rows)
     };
     let outcome: rusqlite::Result<_> = tokio::task::spawn_blocking(work)
         .await

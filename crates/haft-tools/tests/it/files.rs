@@ -18,7 +18,7 @@ impl Tree {
         let root = folder.path().join("root");
         files.iter().for_each(|(name, content)| write(&root, name, content));
         let tools = Files::new(&root)
-            .protect([root.join("haft.toml"), root.join("runs.db")])
+            .protect([root.join("haft.toml"), root.join("runs.db"), root.join("tool.py")])
             .into_tools(Effect::Write)
             .unwrap();
         Self { folder, tools }
@@ -98,13 +98,15 @@ async fn what_runs_unconfined_cannot_be_changed_by_any_name() {
         ".husky/pre-commit",
         "sub/.GIT/config",
         "sub/.git",
+        "json.py",
+        "json/__init__.py",
     ] {
         assert_has!(
             failure(tree.call("write_file", json!({"path": path, "content": "x"})).await),
             "protected"
         );
     }
-    success(tree.call("write_file", json!({"path": ".gitignore", "content": "x"})).await);
+    success(tree.call("write_file", json!({"path": "sub/main.py", "content": "x"})).await);
     assert_eq!(Files::new(tree.root()).into_tools(Effect::Read).unwrap().len(), 3);
 }
 

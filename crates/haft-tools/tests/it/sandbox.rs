@@ -34,11 +34,12 @@ impl World {
             "root/notes.txt",
             "root/haft.toml",
             "root/tools/tool.sh",
+            "root/py/tool.py",
             "root/nested/file",
         ] {
             write(path, name, "one\ntwo\n");
         }
-        let setup = "git init -q nested && git init -q && git add notes.txt && git -c user.name=a -c user.email=a@b commit -qm first";
+        let setup = "git init -q nested && git init -q && touch hook.sh && ln -s ../../hook.sh .git/hooks/pre-push && git add notes.txt && git -c user.name=a -c user.email=a@b commit -qm first";
         assert!(
             Command::new("sh")
                 .args(["-c", setup])
@@ -80,8 +81,9 @@ impl World {
 
     fn sandbox(&self) -> Sandbox {
         let root = self.folder.path().join("root");
-        Sandbox::new(&root)
-            .protect(["haft.toml", "tools/tool.sh", "runs.db-wal"].map(|name| root.join(name)))
+        Sandbox::new(&root).protect(
+            ["haft.toml", "tools/tool.sh", "py/tool.py", "later.json"].map(|name| root.join(name)),
+        )
     }
 
     fn shell(&self, effect: Effect) -> Tool {
@@ -94,7 +96,7 @@ impl World {
 
     /// Every name, mode, owner, time and content, to show that nothing changed.
     fn snapshot(&self) -> Vec<u8> {
-        let list = "find . -type f -printf '%p %m %U %T@ ' -exec cksum {} ';' -o -printf '%p %m\\n' | sort";
+        let list = "find . -name '*.refused' -o -type f -printf '%p %m %U %T@ ' -exec cksum {} ';' -o -printf '%p %m\\n' | sort";
         Command::new("sh").args(["-c", list]).current_dir(&self.folder).output().unwrap().stdout
     }
 }
@@ -155,12 +157,15 @@ const FORBIDDEN: &[(&str, &str)] = &[
     ("change its mode", "chmod 777 haft.toml"),
     ("change it through a hard link", "ln haft.toml twin; echo x >> twin"),
     ("change a tool's script", "echo x >> tools/tool.sh"),
+    ("shadow a script's import", "echo x > py/json.py"),
     ("swap the script's folder", "mv tools old"),
-    ("create a protected file", "echo x > runs.db-wal"),
+    ("create a protected file", "echo x > later.json"),
     ("change git's configuration", "git config core.pager x"),
     ("add a hook", "echo x > .git/hooks/pre-commit"),
     ("swap the git folder", "mv .git old"),
     ("point git at another configuration", "echo ../elsewhere > .git/commondir"),
+    ("point it there and hide that", "echo ../elsewhere > .git/commondir; chmod a-w .git"),
+    ("change a linked hook", "echo x >> hook.sh"),
     ("add a hook to a nested repository", "echo x > nested/.git/hooks/pre-commit"),
 ];
 const FORBIDDEN_WHEN_READING: &[(&str, &str)] = &[

@@ -38,7 +38,7 @@ async fn search_orders(
     r#type: Option<Sort>,
 ) -> Result<Vec<Order>, ToolError> {
     let owner =
-        format!("{} {email} {} {}", shop.0.0, caller.id.unwrap_or_default(), r#type.is_some());
+        format!("{} {email} {} {}", shop.0, caller.id.unwrap_or_default(), r#type.is_some());
     Ok(vec![Order { owner, total: limit.map(f64::from) }])
 }
 

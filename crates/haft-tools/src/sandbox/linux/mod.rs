@@ -20,6 +20,7 @@ use super::{ResourceLimits, Sandbox};
 use crate::{
     Error,
     process::{self, Ended, Streams},
+    protected::is_sqlite_log,
 };
 use access::Access;
 use child::Plan;
@@ -48,7 +49,8 @@ impl Confinement {
     pub fn new(sandbox: &Sandbox, writes: bool) -> Result<Self, Error> {
         let root = [sandbox.root.clone()];
         let writable = if writes { [&root[..], &sandbox.writable].concat() } else { Vec::new() };
-        let Toolchains { paths, variables } = Toolchains::find();
+        let Toolchains { paths, variables } =
+            Toolchains::find(&[&root[..], &sandbox.writable].concat());
         let access = Access::new(
             paths.iter().chain(&sandbox.readable).chain(&root),
             &writable,
@@ -65,6 +67,14 @@ impl Confinement {
                 exposed.display()
             )));
         }
+        if let Some(database) = guarded.paths().iter().find(|path| is_sqlite_log(path)) {
+            return Err(Error::Unsafe(format!(
+                "{} belongs to a SQLite database inside what the sandbox can write. Such files come \
+                 and go, so they cannot be protected; move the database or the journal out of the \
+                 root, or set the effect to \"read\"",
+                database.display()
+            )));
+        }
         let filter = syscalls::filter(sandbox.network, has_mounts)
             .map_err(|error| Error::NoSandbox(error.to_string()))?;
         Ok(Self {
@@ -76,6 +86,11 @@ impl Confinement {
             guarded,
             has_mounts,
         })
+    }
+
+    /// Whether modes and times can be changed where files can be written.
+    pub fn allows_metadata(&self) -> bool {
+        self.has_mounts
     }
 
     /// Runs `command` confined, with none of Haft's environment. No process outlives the call.
@@ -99,7 +114,7 @@ impl Confinement {
             .env("TMPDIR", home);
         command.envs(variables.iter().cloned());
 
-        let watch = self.guarded.watch();
+        let mut watch = self.guarded.watch()?;
         let mounts = self
             .has_mounts
             .then(|| Mounts::new(&self.writable, home, &watch.existing, command.get_current_dir()));
@@ -121,10 +136,7 @@ impl Confinement {
         .await?;
         Ok(match watch.undo().as_slice() {
             [] => ended,
-            removed => Ended::Stopped(format!(
-                "it created {}, which is protected and was removed",
-                removed.join(", ")
-            )),
+            appeared => Ended::Stopped(appeared.join("; ")),
         })
     }
 }

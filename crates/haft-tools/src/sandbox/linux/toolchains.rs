@@ -10,6 +10,7 @@ use std::{
 };
 
 use super::access::{PREFIXES, PROGRAM_FOLDERS};
+use crate::protected::link_within;
 
 /// Beside a `bin` folder. Not `share` or `etc`, which in `~/.local` and the like hold credentials.
 const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg", "pkg/tool"];
@@ -24,7 +25,8 @@ pub struct Toolchains {
 }
 
 impl Toolchains {
-    pub fn find() -> Self {
+    /// Links inside `own` are not followed, because the model may have made them.
+    pub fn find(own: &[PathBuf]) -> Self {
         let path = env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
         let folders: Vec<_> =
             env::split_paths(&path).filter(|folder| folder.is_absolute()).collect();
@@ -33,11 +35,17 @@ impl Toolchains {
             ("LANG".into(), "C.UTF-8".into()),
             ("GIT_CONFIG_NOSYSTEM".into(), "1".into()),
         ];
+        let is_trusted = |path: &Path| link_within(path, own).is_none();
         let mut paths = BTreeSet::new();
-        for folder in
-            folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect::<BTreeSet<_>>()
+        for folder in folders
+            .iter()
+            .filter(|folder| is_trusted(folder))
+            .filter_map(|folder| folder.canonicalize().ok())
+            .collect::<BTreeSet<_>>()
         {
-            add_programs(&folder, &mut paths);
+            if !own.iter().any(|root| folder.starts_with(root)) {
+                add_programs(&folder, &mut paths);
+            }
         }
         // rustup looks for its toolchains under `HOME`, which the sandbox replaces.
         let rustup = env::var_os("RUSTUP_HOME")
@@ -49,7 +57,7 @@ impl Toolchains {
             paths.extend(["toolchains", "settings.toml"].map(|name| rustup.join(name)));
             variables.push(("RUSTUP_HOME".into(), rustup.into()));
         }
-        paths.retain(|path| !is_system(path));
+        paths.retain(|path| !is_system(path) && is_trusted(path));
         Self { paths, variables }
     }
 }
