@@ -99,7 +99,9 @@ impl Sql {
             Database::Sqlite(path) => ("SQLite", sqlite::tables(path)?),
             Database::Postgres(url) => (
                 "PostgreSQL",
-                postgres::tables(url).await.map_err(|error| Error::Invalid(error.to_string()))?,
+                postgres::tables(url)
+                    .await
+                    .map_err(|error| Error::Invalid(error.message().into()))?,
             ),
         };
         let kind = if effect == Effect::Read { "read-only " } else { "" };

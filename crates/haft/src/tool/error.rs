@@ -1,8 +1,8 @@
 //! A tool's failure.
 
-use std::{error::Error, fmt};
+use std::{borrow::Cow, fmt::Display};
 
-use crate::{Content, Output};
+use crate::Output;
 
 /// A failure, written for the model: what was wrong and what to try. The run goes on.
 ///
@@ -38,16 +38,16 @@ impl ToolError {
     pub fn cut_short(message: impl Into<Output>) -> Self {
         Self { output: message.into(), failure: Failure::CutShort }
     }
-}
 
-impl<E: Into<Box<dyn Error>>> From<E> for ToolError {
-    fn from(error: E) -> Self {
-        Self::transient(error.into().to_string())
+    /// What the model is told.
+    pub fn message(&self) -> Cow<'_, str> {
+        self.output.text()
     }
 }
 
-impl fmt::Display for ToolError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Content::join_text(&self.output.content))
+// This is why `ToolError` itself is not `Display`.
+impl<E: Display> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self::transient(error.to_string())
     }
 }
