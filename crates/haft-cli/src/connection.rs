@@ -1,6 +1,6 @@
 //! Which model a run talks to, at which address, and with whose key.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use haft::{Model, provider::Api, text::quoted};
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,8 @@ use crate::{
     failure::{Failure, Result},
     manifest::{Environment, Manifest},
 };
+
+const LOCAL: &str = "local";
 
 /// Stored with each run. Text from the manifest is kept as written, with any `${NAME}` unread.
 #[derive(Default, Serialize, Deserialize)]
@@ -46,7 +48,16 @@ impl Connection {
             ));
         }
         let mut chosen = Self { model, address: Address::Vendor };
-        let (api, _) = chosen.model(&mut manifest.environment.clone())?;
+        let (api, name) = chosen.model(&mut manifest.environment.clone())?;
+        let Some(api) = api else {
+            // A path is stored whole, so that the run resumes from any folder.
+            let folder =
+                manifest.path.as_deref().and_then(Path::parent).filter(|_| options.model.is_none());
+            if let Ok(path) = folder.unwrap_or(Path::new(".")).join(name).canonicalize() {
+                chosen.model = Environment::escape(&format!("{LOCAL}:{}", path.display()));
+            }
+            return Ok(chosen);
+        };
         let in_manifest = manifest.base_url.clone().filter(|_| is_for(manifest, api));
         chosen.address = (options.base_url.clone().map(Address::Flag))
             .or(in_manifest.map(Address::Manifest))
@@ -58,7 +69,8 @@ impl Connection {
         Ok(chosen)
     }
 
-    pub fn model(&self, environment: &mut Environment) -> Result<(Api, String)> {
+    /// The API, or `None` for the embedded model, and the model's name.
+    pub fn model(&self, environment: &mut Environment) -> Result<(Option<Api>, String)> {
         parse_model(&environment.expand(&self.model).map_err(Failure::usage)?)
             .map_err(Failure::usage)
     }
@@ -78,6 +90,7 @@ impl Connection {
 
     pub fn connect(&self, manifest: &mut Manifest) -> Result<Arc<dyn Model>> {
         let (api, model) = self.model(&mut manifest.environment)?;
+        let Some(api) = api else { return embedded(model) };
         let base_url = self.base_url(api, &mut manifest.environment)?;
         // The manifest may have changed since the run began, and its key may be for another server.
         let applies = is_for(manifest, api)
@@ -113,10 +126,25 @@ fn is_for(manifest: &Manifest, api: Api) -> bool {
     manifest.api.is_none_or(|own| own == api || is_openai(own) && is_openai(api))
 }
 
-pub fn parse_model(model: &str) -> std::result::Result<(Api, String), String> {
-    let parsed = model
-        .split_once(':')
-        .and_then(|(api, name)| Some((api.trim().parse().ok()?, name.trim().to_owned())));
+#[cfg(feature = "local")]
+fn embedded(name: String) -> Result<Arc<dyn Model>> {
+    Ok(Arc::new(haft_local::Local::new(name)))
+}
+
+#[cfg(not(feature = "local"))]
+fn embedded(_: String) -> Result<Arc<dyn Model>> {
+    Err(Failure::usage("this haft was built without the feature `local`"))
+}
+
+pub fn parse_model(model: &str) -> std::result::Result<(Option<Api>, String), String> {
+    let parsed = model.split_once(':').and_then(|(prefix, name)| {
+        let api = if prefix.trim().eq_ignore_ascii_case(LOCAL) {
+            None
+        } else {
+            Some(prefix.trim().parse().ok()?)
+        };
+        Some((api, name.trim().to_owned()))
+    });
     parsed
         .filter(|(_, name)| !name.is_empty())
         .ok_or_else(|| format!("`{model}` is not a model. {}", choices()))
@@ -124,5 +152,8 @@ pub fn parse_model(model: &str) -> std::result::Result<(Api, String), String> {
 
 fn choices() -> String {
     let providers = quoted(Api::ALL.map(|api| format!("{api}:")));
-    format!("Write one of {providers} and then its name, as in `anthropic:claude-sonnet-5-6`")
+    format!(
+        "Write one of {providers} or `{LOCAL}:` and then its name, as in `anthropic:claude-sonnet-5-6`. \
+         `{LOCAL}:HuggingFaceTB/SmolLM2-135M-Instruct` needs no key"
+    )
 }

@@ -14,9 +14,9 @@ pub async fn export(store: &Store, id: &str, dialect: Option<Api>) -> Result {
     let (run, setup) = (store.load(&id).await?, Setup::from_stored(store.setup(&id).await?)?);
     let mut manifest = setup.manifest().await?;
     let (own_api, model) = setup.connection.model(&mut manifest.environment)?;
-    let api = dialect.unwrap_or(own_api);
+    let api = dialect.or(own_api).unwrap_or(Api::OpenAiChat);
     // The address decides whose thinking blocks are kept. Nothing is sent to it.
-    let address = match api == own_api {
+    let address = match Some(api) == own_api {
         true => setup.connection.base_url(api, &mut manifest.environment)?,
         false => api.default_base_url().to_owned(),
     };

@@ -109,7 +109,7 @@ impl Manifest {
         loader.protected = loader.protected_paths(&path, &file)?;
 
         let model = file.model.as_ref().map(|model| parse_model(&loader.expand(model)?).at(model));
-        let api = model.transpose()?.map(|(api, _)| api);
+        let api = model.transpose()?.and_then(|(api, _)| api);
         file.base_url.as_ref().map(|url| loader.expand(url)).transpose()?;
         let api_key = file.api_key.as_ref().map(|key| loader.expand(key)).transpose()?;
         api_key.iter().for_each(|key| loader.environment.conceal("api_key", key));

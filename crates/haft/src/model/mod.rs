@@ -121,7 +121,8 @@ impl ToolChoice {
         matches!(self, Self::Any | Self::Tool(_))
     }
 
-    pub(crate) fn permits(&self, name: &str) -> bool {
+    /// Whether the model may call this tool.
+    pub fn permits(&self, name: &str) -> bool {
         match self {
             Self::Auto | Self::Any => true,
             Self::None => false,

@@ -134,6 +134,23 @@ fn explainable_depth(schema: &mut Value) -> usize {
     MAX_VARIANTS_TRIED.checked_ilog(widest).map_or(usize::MAX, |levels| levels as usize + 2)
 }
 
+/// The schema with each object that lists its fields closed to others, as [`Schema::accept`]
+/// reads it. One that is combined with other schemas is left open.
+pub fn closed(mut schema: Value) -> Value {
+    let mut combines = false;
+    walk::each_mut(&mut schema, &mut |schema| {
+        let branches =
+            ["$ref", "anyOf", "oneOf"].iter().any(|keyword| schema.contains_key(*keyword));
+        combines |= schema.contains_key("allOf") || branches && schema.contains_key("properties");
+    });
+    walk::each_mut(&mut schema, &mut |schema| {
+        if !combines && schema.contains_key("properties") {
+            schema.entry("additionalProperties").or_insert(false.into());
+        }
+    });
+    schema
+}
+
 /// A part of the schema `root`, followed by all that it refers to or combines at its own level.
 pub fn forms<'a>(root: &'a Value, part: &'a Value) -> impl Iterator<Item = &'a Value> {
     let mut branches = Vec::new();

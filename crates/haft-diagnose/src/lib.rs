@@ -1,0 +1,3 @@
+//! Finds out why an agent misbehaves.
+
+pub mod bfcl;
