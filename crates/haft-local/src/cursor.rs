@@ -7,7 +7,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::{Error, generate::Piece, transformer::Transformer};
 
 /// Tokens read at once. Cancellation is noticed between batches.
-const BATCH: usize = 128;
+const BATCH: usize = 256;
 /// A stretch that is this long and one pattern three times over is taken for a loop.
 const MIN_LOOP: usize = 24;
 const MAX_PERIOD: usize = 48;

@@ -8,6 +8,8 @@ use candle_nn::{
 
 /// The cache grows by this many tokens at a time.
 const CACHE_STEP: usize = 512;
+const LONG_BATCH: usize = 64;
+const KERNEL_WIDTH: usize = 256;
 
 pub struct Shape {
     pub layers: usize,
@@ -90,8 +92,7 @@ impl Transformer {
 
     /// For each of these states, the scores of the token that follows it.
     pub fn logits(&self, states: &Tensor) -> Result<Vec<Vec<f32>>> {
-        self.output
-            .forward(&rms_norm(&states.contiguous()?, &self.norm, self.shape.epsilon)?)?
+        multiply(&self.output, &rms_norm(&states.contiguous()?, &self.norm, self.shape.epsilon)?)?
             .to_vec2()
     }
 
@@ -152,14 +153,14 @@ impl Layer {
             )?)?;
         let (input, [gate, up, down]) =
             (rms_norm(&states, &self.mlp_norm, shape.epsilon)?, &self.mlp);
-        states + down.forward(&(gate.forward(&input)?.silu()? * up.forward(&input)?)?)?
+        states + multiply(down, &(multiply(gate, &input)?.silu()? * multiply(up, &input)?)?)?
     }
 
     fn attend(&mut self, input: &Tensor, shape: &Shape, positions: &Positions) -> Result<Tensor> {
         let (count, &Shape { heads, kv_heads, head_size, .. }) = (input.dim(0)?, shape);
         let project = |which: usize| {
             let mut heads =
-                self.attention[which].forward(input)?.reshape((count, (), head_size))?;
+                multiply(&self.attention[which], input)?.reshape((count, (), head_size))?;
             if let Some(norm) = self.head_norms.as_ref().and_then(|norms| norms.get(which)) {
                 heads = rms_norm(&heads, norm, shape.epsilon)?;
             }
@@ -184,7 +185,7 @@ impl Layer {
         }
         let mixed =
             softmax_last_dim(&scores)?.matmul(&values)?.reshape((heads, count, head_size))?;
-        self.attention[3].forward(&mixed.transpose(0, 1)?.reshape((count, ()))?)
+        multiply(&self.attention[3], &mixed.transpose(0, 1)?.reshape((count, ()))?)
     }
 }
 
@@ -204,4 +205,15 @@ fn remember(cache: &mut Tensor, new: &Tensor, start: usize) -> Result<Tensor> {
     }
     cache.slice_set(new, 1, start)?;
     cache.narrow(1, 0, end)
+}
+
+/// candle has fast quantised kernels only for some widths. For a long batch of another, it is
+/// quicker to expand the weights for the moment.
+fn multiply(matrix: &QMatMul, input: &Tensor) -> Result<Tensor> {
+    match (matrix, input.dims2()?) {
+        (QMatMul::QTensor(weights), (LONG_BATCH.., width)) if width % KERNEL_WIDTH != 0 => {
+            input.matmul(&weights.dequantize(&Device::Cpu)?.t()?)
+        }
+        _ => matrix.forward(input),
+    }
 }

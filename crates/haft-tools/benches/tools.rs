@@ -23,24 +23,30 @@ async fn call(toolbox: &Toolbox, name: &str, arguments: Value) -> Outcome<String
     if result.is_error() { Err(result.text().into()) } else { Ok(result.text().into()) }
 }
 
-async fn median_ms<T>(repeats: usize, work: impl AsyncFn() -> Outcome<T>) -> Outcome<f64> {
-    let mut samples = Vec::new();
+/// The two take turns, so that a drift in the machine's speed hits both alike.
+async fn medians_ms<A, B>(
+    repeats: usize,
+    first: impl AsyncFn() -> Outcome<A>,
+    second: impl AsyncFn() -> Outcome<B>,
+) -> Outcome<[f64; 2]> {
+    let mut samples = [Vec::new(), Vec::new()];
     for _ in 0..repeats {
         let start = Instant::now();
-        work().await?;
-        samples.push(start.elapsed());
+        first().await?;
+        let between = Instant::now();
+        second().await?;
+        samples[1].push(between.elapsed());
+        samples[0].push(between - start);
     }
-    Ok(samples.select_nth_unstable(repeats / 2).1.as_secs_f64() * 1e3)
+    Ok(samples.map(|mut samples| samples.select_nth_unstable(repeats / 2).1.as_secs_f64() * 1e3))
 }
 
 async fn shell(root: &Path) -> Outcome {
-    let bare =
-        median_ms(501, async || Ok(Command::new("bash").args(["-c", "true"]).output()?)).await?;
-    println!("| `bash -c true` | median ms | added |\n|---|--:|--:|\n| bare | {bare:.2} | |");
     let repository = root.join("repository");
     Command::new("git").args(["init", "-q"]).arg(&repository).status()?;
+    println!("| `bash -c true` | bare ms | as a tool | added |\n|---|--:|--:|--:|");
     for (what, shell, effect) in [
-        ("the tool, without a sandbox", Shell::unconfined(root), Effect::Write),
+        ("without a sandbox", Shell::unconfined(root), Effect::Write),
         ("sandboxed, read-only", Shell::new(Sandbox::new(root)), Effect::Read),
         (
             "sandboxed, writable, in a repository",
@@ -49,10 +55,12 @@ async fn shell(root: &Path) -> Outcome {
         ),
     ] {
         let toolbox = toolbox([shell.into_tool(effect)?])?;
-        let time =
-            median_ms(501, async || call(&toolbox, "bash", json!({"command": "true"})).await)
-                .await?;
-        println!("| {what} | {time:.2} | {:.2} |", time - bare);
+        let bare = async || Ok(Command::new("bash").args(["-c", "true"]).output()?);
+        let [bare, tool] = medians_ms(1001, bare, async || {
+            call(&toolbox, "bash", json!({"command": "true"})).await
+        })
+        .await?;
+        println!("| {what} | {bare:.2} | {tool:.2} | {:.2} |", tool - bare);
     }
 
     let patient =
@@ -77,14 +85,11 @@ async fn search(tree: &Path) -> Outcome {
         .count();
     println!("| search of {files} files | Haft ms | ripgrep ms | ratio |\n|---|--:|--:|--:|");
     for pattern in ["no such text anywhere", r"fn \w+_mut\(", "(?i)deadline"] {
-        let ripgrep = median_ms(7, async || {
+        let ripgrep = async || {
             Ok(Command::new("rg").args(["-n", pattern]).arg(tree).stdin(Stdio::null()).output()?)
-        })
-        .await?;
-        let haft = median_ms(7, async || {
-            call(&toolbox, "search_files", json!({"pattern": pattern})).await
-        })
-        .await?;
+        };
+        let haft = async || call(&toolbox, "search_files", json!({"pattern": pattern})).await;
+        let [ripgrep, haft] = medians_ms(7, ripgrep, haft).await?;
         println!("| `{pattern}` | {haft:.0} | {ripgrep:.0} | {:.2} |", haft / ripgrep);
     }
     Ok(())

@@ -10,11 +10,18 @@ mod syscalls;
 mod toolchains;
 
 use std::{
-    ffi::OsString, io, os::unix::process::CommandExt, path::PathBuf, process::Command, sync::Arc,
+    ffi::OsString,
+    io,
+    io::Write,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    path::PathBuf,
+    process::Command,
+    sync::Arc,
 };
 
 use haft::CancellationToken;
 use seccompiler::BpfProgram;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::{ResourceLimits, Sandbox};
 use crate::{
@@ -29,9 +36,6 @@ use mounts::Mounts;
 use session::Session;
 use toolchains::Toolchains;
 
-/// Lets `git commit` work without the user's own configuration. A repository's overrides it.
-const GIT_CONFIG: &str = "[user]\nname = Haft\nemail = haft@localhost\n";
-
 pub struct Confinement {
     access: Access,
     filter: Arc<BpfProgram>,
@@ -42,6 +46,7 @@ pub struct Confinement {
     guarded: Guarded,
     /// Whether calls run in a mount namespace where all else is read-only.
     has_mounts: bool,
+    _git_config: TempPath,
 }
 
 impl Confinement {
@@ -49,8 +54,11 @@ impl Confinement {
     pub fn new(sandbox: &Sandbox, writes: bool) -> Result<Self, Error> {
         let root = [sandbox.root.clone()];
         let writable = if writes { [&root[..], &sandbox.writable].concat() } else { Vec::new() };
-        let Toolchains { paths, variables } =
+        let Toolchains { mut paths, mut variables } =
             Toolchains::find(&[&root[..], &sandbox.writable].concat());
+        let git_config = git_config().map_err(Error::file(std::env::temp_dir()))?;
+        paths.insert(git_config.to_path_buf());
+        variables.push(("GIT_CONFIG_SYSTEM".into(), git_config.as_os_str().into()));
         let access = Access::new(
             paths.iter().chain(&sandbox.readable).chain(&root),
             &writable,
@@ -85,6 +93,7 @@ impl Confinement {
             writable,
             guarded,
             has_mounts,
+            _git_config: git_config,
         })
     }
 
@@ -103,10 +112,9 @@ impl Confinement {
     ) -> io::Result<Ended> {
         let temporary = tempfile::Builder::new()
             .prefix("haft-")
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .permissions(PermissionsExt::from_mode(0o700))
             .tempdir()?;
         let home = temporary.path();
-        std::fs::write(home.join(".gitconfig"), GIT_CONFIG)?;
         command
             .env_clear()
             .envs(self.variables.iter().cloned())
@@ -139,4 +147,11 @@ impl Confinement {
             appeared => Ended::Stopped(appeared.join("; ")),
         })
     }
+}
+
+/// Lets `git commit` work without the user's own configuration. A repository's overrides it.
+fn git_config() -> io::Result<TempPath> {
+    let mut file = NamedTempFile::with_prefix("haft-gitconfig-")?;
+    file.write_all(b"[user]\nname = Haft\nemail = haft@localhost\n")?;
+    Ok(file.into_temp_path())
 }

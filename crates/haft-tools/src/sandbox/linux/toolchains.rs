@@ -33,7 +33,6 @@ impl Toolchains {
         let mut variables = vec![
             ("PATH".into(), env::join_paths(&folders).unwrap_or_default()),
             ("LANG".into(), "C.UTF-8".into()),
-            ("GIT_CONFIG_NOSYSTEM".into(), "1".into()),
         ];
         let is_trusted = |path: &Path| link_within(path, own).is_none();
         let mut paths = BTreeSet::new();
