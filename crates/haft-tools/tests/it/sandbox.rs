@@ -312,3 +312,18 @@ async fn limits_hold_and_no_process_outlives_its_call() {
         pids.lines().for_each(|pid| eventually("the process has ended", || !is_running(pid)));
     }
 }
+
+#[tokio::test]
+#[ignore = "needs Linux 6.12, user namespaces and git"]
+async fn a_protected_file_that_is_replaced_between_calls_stays_protected() {
+    let world = World::new();
+    let (shell, root) = (world.shell(Effect::Write), world.folder.path().join("root"));
+    for _ in 0..3 {
+        for _ in 0..2 {
+            success(world.run(&shell, "sleep 0.05; touch notes.txt; ! (echo x >> haft.toml); ! chmod 777 $OUT/secret").await);
+        }
+        assert!(!read(&root, "haft.toml").contains('x'));
+        write(&root, "saved", "by an editor");
+        fs::rename(root.join("saved"), root.join("haft.toml")).unwrap();
+    }
+}

@@ -5,6 +5,7 @@ mod access;
 mod child;
 mod guarded;
 mod mounts;
+mod namespace;
 mod session;
 mod syscalls;
 mod toolchains;
@@ -12,16 +13,15 @@ mod toolchains;
 use std::{
     ffi::OsString,
     io,
-    io::Write,
     os::unix::{fs::PermissionsExt, process::CommandExt},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     sync::Arc,
 };
 
 use haft::CancellationToken;
 use seccompiler::BpfProgram;
-use tempfile::{NamedTempFile, TempPath};
+use tempfile::TempDir;
 
 use super::{ResourceLimits, Sandbox};
 use crate::{
@@ -33,8 +33,12 @@ use access::Access;
 use child::Plan;
 use guarded::Guarded;
 use mounts::Mounts;
+use namespace::Kept;
 use session::Session;
 use toolchains::Toolchains;
+
+/// Lets `git commit` work without the user's own configuration. A repository's overrides it.
+const GIT_CONFIG: &str = "[user]\nname = Haft\nemail = haft@localhost\n";
 
 pub struct Confinement {
     access: Access,
@@ -46,7 +50,9 @@ pub struct Confinement {
     guarded: Guarded,
     /// Whether calls run in a mount namespace where all else is read-only.
     has_mounts: bool,
-    _git_config: TempPath,
+    namespace: Kept,
+    /// Holds each call's temporary folder, and git's configuration.
+    scratch: TempDir,
 }
 
 impl Confinement {
@@ -56,8 +62,11 @@ impl Confinement {
         let writable = if writes { [&root[..], &sandbox.writable].concat() } else { Vec::new() };
         let Toolchains { mut paths, mut variables } =
             Toolchains::find(&[&root[..], &sandbox.writable].concat());
-        let git_config = git_config().map_err(Error::file(std::env::temp_dir()))?;
-        paths.insert(git_config.to_path_buf());
+        let scratch =
+            private_folder(&std::env::temp_dir()).map_err(Error::file(std::env::temp_dir()))?;
+        let git_config = scratch.path().join("gitconfig");
+        std::fs::write(&git_config, GIT_CONFIG).map_err(Error::file(&git_config))?;
+        paths.insert(git_config.clone());
         variables.push(("GIT_CONFIG_SYSTEM".into(), git_config.as_os_str().into()));
         let access = Access::new(
             paths.iter().chain(&sandbox.readable).chain(&root),
@@ -93,7 +102,8 @@ impl Confinement {
             writable,
             guarded,
             has_mounts,
-            _git_config: git_config,
+            namespace: Kept::default(),
+            scratch,
         })
     }
 
@@ -110,10 +120,7 @@ impl Confinement {
         streams: Streams<'_>,
         cancellation: &CancellationToken,
     ) -> io::Result<Ended> {
-        let temporary = tempfile::Builder::new()
-            .prefix("haft-")
-            .permissions(PermissionsExt::from_mode(0o700))
-            .tempdir()?;
+        let temporary = private_folder(self.scratch.path())?;
         let home = temporary.path();
         command
             .env_clear()
@@ -123,15 +130,17 @@ impl Confinement {
         command.envs(variables.iter().cloned());
 
         let mut watch = self.guarded.watch()?;
-        let mounts = self
-            .has_mounts
-            .then(|| Mounts::new(&self.writable, home, &watch.existing, command.get_current_dir()));
-        let plan = Plan::new(
-            mounts.transpose()?,
-            self.access.ruleset(home)?,
-            self.filter.clone(),
-            self.limits,
-        );
+        let mounts = self.has_mounts.then(|| {
+            Mounts::new(
+                &self.writable,
+                self.scratch.path(),
+                &watch.existing,
+                command.get_current_dir(),
+            )
+        });
+        let mut mounts = mounts.transpose()?;
+        let identities = mounts.as_mut().and_then(|mounts| mounts.reuse(&self.namespace));
+        let plan = Plan::new(mounts, self.access.ruleset(home)?, self.filter.clone(), self.limits);
         // SAFETY: `enter` makes system calls on data prepared here. It does not allocate or lock.
         #[expect(unsafe_code)]
         unsafe {
@@ -139,7 +148,11 @@ impl Confinement {
         }
 
         let ended = process::run_as(command, streams, cancellation, |command| {
-            Session::spawn(command, self.limits)
+            let (child, session) = Session::spawn(command, self.limits)?;
+            if let Some((id, identities)) = child.id().zip(identities) {
+                self.namespace.keep(id, identities);
+            }
+            Ok((child, session))
         })
         .await?;
         Ok(match watch.undo().as_slice() {
@@ -149,9 +162,9 @@ impl Confinement {
     }
 }
 
-/// Lets `git commit` work without the user's own configuration. A repository's overrides it.
-fn git_config() -> io::Result<TempPath> {
-    let mut file = NamedTempFile::with_prefix("haft-gitconfig-")?;
-    file.write_all(b"[user]\nname = Haft\nemail = haft@localhost\n")?;
-    Ok(file.into_temp_path())
+fn private_folder(parent: &Path) -> io::Result<TempDir> {
+    tempfile::Builder::new()
+        .prefix("haft-")
+        .permissions(PermissionsExt::from_mode(0o700))
+        .tempdir_in(parent.canonicalize()?)
 }

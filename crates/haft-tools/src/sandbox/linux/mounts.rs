@@ -5,12 +5,12 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::{CStr, CString},
+    ffi::{CStr, CString, OsStr},
     io,
     os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::Command,
-    sync::LazyLock,
+    sync::{Arc, LazyLock},
 };
 
 use rustix::{
@@ -20,7 +20,10 @@ use rustix::{
     thread::{UnshareFlags, unshare_unsafe},
 };
 
-use super::child::check;
+use super::{
+    child::check,
+    namespace::{Identities, Kept, Namespace},
+};
 
 pub struct Mounts {
     /// The user and group stay what they are.
@@ -28,21 +31,31 @@ pub struct Mounts {
     /// Each path, outermost first, and whether it is writable.
     binds: Vec<(CString, bool)>,
     folder: CString,
+    /// A namespace that already has these mounts.
+    ready: Option<Arc<Namespace>>,
 }
 
 impl Mounts {
+    /// Uses the kept namespace if it still fits. Otherwise, returns what to keep the new one under.
+    pub fn reuse(&mut self, kept: &Kept) -> Option<Identities> {
+        let paths =
+            self.binds.iter().map(|(path, _)| Path::new(OsStr::from_bytes(path.to_bytes())));
+        let identities = Identities::of(paths)?;
+        self.ready = kept.matching(&identities);
+        self.ready.is_none().then_some(identities)
+    }
+
     pub fn new(
         writable: &[PathBuf],
         temporary: &Path,
         protected: &[PathBuf],
         folder: Option<&Path>,
     ) -> io::Result<Self> {
-        let temporary = temporary.canonicalize()?;
         // A mount point cannot be renamed, so no folder above a protected path can be swapped.
         let inside = |path: &&Path| writable.iter().any(|root| path.starts_with(root));
         let above = protected.iter().flat_map(|path| path.ancestors().skip(1).filter(inside));
         let all =
-            writable.iter().chain([&temporary]).chain(protected).map(PathBuf::as_path).chain(above);
+            writable.iter().chain(protected).map(PathBuf::as_path).chain([temporary]).chain(above);
         let binds: BTreeMap<_, _> =
             all.map(|path| (path, !protected.iter().any(|p| path.starts_with(p)))).collect();
 
@@ -59,11 +72,18 @@ impl Mounts {
                 .map(|(path, writable)| Ok((c_string(path)?, writable)))
                 .collect::<io::Result<_>>()?,
             folder: c_string(folder.unwrap_or(Path::new("/")))?,
+            ready: None,
         })
     }
 
     /// Runs between `fork` and `exec`, so it must not allocate or lock.
     pub fn enter(&self) -> io::Result<()> {
+        self.ready.as_ref().map_or_else(|| self.build(), |namespace| namespace.enter())?;
+        // The working folder is still on a mount that is now covered.
+        Ok(chdir(self.folder.as_c_str())?)
+    }
+
+    fn build(&self) -> io::Result<()> {
         // SAFETY: the child has one thread, and its table of files is not unshared.
         unsafe { unshare_unsafe(UnshareFlags::NEWUSER | UnshareFlags::NEWNS) }?;
         for (file, map) in &self.id_maps {
@@ -87,8 +107,7 @@ impl Mounts {
                 set_attributes(path, libc::MOUNT_ATTR_RDONLY, 0, libc::AT_RECURSIVE)?;
             }
         }
-        // The working folder is still on the mount that is now covered.
-        Ok(chdir(self.folder.as_c_str())?)
+        Ok(())
     }
 }
 
@@ -111,7 +130,7 @@ fn set_attributes(path: &CStr, attr_set: u64, attr_clr: u64, flags: libc::c_int)
 /// Containers and AppArmor refuse user namespaces in several ways, so the only test is to try.
 pub fn are_possible() -> bool {
     static POSSIBLE: LazyLock<bool> = LazyLock::new(|| {
-        let Ok(mounts) = Mounts::new(&[], &std::env::temp_dir(), &[], None) else { return false };
+        let Ok(mounts) = Mounts::new(&[], Path::new("/dev"), &[], None) else { return false };
         let mut command = Command::new("/bin/sh");
         // SAFETY: `enter` makes system calls on data prepared here. It does not allocate or lock.
         unsafe { command.args(["-c", ""]).env_clear().pre_exec(move || mounts.enter()) };
