@@ -4,11 +4,15 @@ use std::{f64::consts::TAU, fs::File, path::Path, path::PathBuf};
 
 use candle_core::{
     DType, Device, Tensor,
-    quantized::{GgmlDType, QMatMul, QTensor, gguf_file::Content, tokenizer::TokenizerFromGguf},
+    quantized::{
+        GgmlDType, QMatMul, QTensor,
+        gguf_file::{Content, Value as Meta},
+        tokenizer::TokenizerFromGguf,
+    },
     safetensors::MmapedSafetensors,
 };
 use serde_json::Value;
-use tokenizers::Tokenizer;
+use tokenizers::{AddedToken, Tokenizer, pre_tokenizers::byte_level::ByteLevel};
 
 use crate::{
     Error,
@@ -180,10 +184,44 @@ impl Weights for Gguf {
     }
 }
 
+/// candle's reader, with what it gets wrong put right: it does not know llama.cpp's name for
+/// Llama 3's splitting, adds a space before the text by default, and takes plain added tokens
+/// such as `<tool_call>` for special ones.
+fn gguf_tokenizer(content: &mut Content) -> Result<Tokenizer, Error> {
+    const NORMAL: i32 = 1;
+    const USER_DEFINED: i32 = 4;
+    let mut added = Vec::new();
+    if let Some(Meta::Array(kinds)) = content.metadata.get_mut("tokenizer.ggml.token_type") {
+        for (kind, id) in
+            kinds.iter_mut().zip(0..).filter(|(kind, _)| matches!(kind, Meta::I32(USER_DEFINED)))
+        {
+            *kind = Meta::I32(NORMAL);
+            added.push(id);
+        }
+    }
+    let splits_by_itself = match content.metadata.get_mut("tokenizer.ggml.pre") {
+        Some(Meta::String(name)) => {
+            *name = name.replace("llama-bpe", "llama3");
+            ["llama3", "qwen2", "smaug-bpe"].contains(&name.as_str())
+        }
+        _ => false,
+    };
+    let mut tokenizer = Tokenizer::from_gguf(content)?;
+    if !splits_by_itself {
+        tokenizer.with_pre_tokenizer(Some(ByteLevel::default().add_prefix_space(false)));
+    }
+    let added: Vec<_> = added.into_iter().filter_map(|id| tokenizer.id_to_token(id)).collect();
+    tokenizer
+        .add_tokens(added.into_iter().map(|text| AddedToken::from(text, false)))
+        .map_err(Error::failed)?;
+    Ok(tokenizer)
+}
+
 fn from_gguf(path: &Path) -> Result<Engine, Error> {
     let mut file = File::open(path).map_err(Error::file(path))?;
-    let content =
+    let mut content =
         Content::read(&mut file).map_err(|_| Error::file(path)("it is not a GGUF file"))?;
+    let tokenizer = gguf_tokenizer(&mut content);
     let text = |key: &str| {
         content
             .metadata
@@ -194,8 +232,8 @@ fn from_gguf(path: &Path) -> Result<Engine, Error> {
     };
     let family = text("general.architecture")?;
     check_family(&family)?;
+    let tokenizer = tokenizer?;
 
-    let tokenizer = Tokenizer::from_gguf(&content)?;
     let id = |name: &str| {
         content.metadata.get(&format!("tokenizer.ggml.{name}_token_id"))?.to_u32().ok()
     };
