@@ -46,6 +46,12 @@ pub enum Command {
     },
     /// Show the tools as the model would see them
     Tools {
+        /// Show those that match, best first
+        #[arg(long, value_name = "QUERY")]
+        search: Option<String>,
+        /// How many matches to show
+        #[arg(long, short = 'n', default_value_t = 10, requires = "search")]
+        limit: usize,
         #[command(flatten)]
         file: ManifestPath,
         #[command(flatten)]
@@ -55,6 +61,8 @@ pub enum Command {
     },
     /// Make one call through the gate, without a model
     Call(Call),
+    /// Offer the tools as an MCP server
+    Serve(Serve),
     /// List stored runs, newest first
     Runs {
         /// How many to list
@@ -146,6 +154,25 @@ pub struct Call {
     pub allow: Allow,
     #[command(flatten)]
     pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// Listen at this address, or at this port on loopback, in place of stdio
+    #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "8080")]
+    pub http: Option<String>,
+    /// Need no token (on loopback only)
+    #[arg(long, requires = "http")]
+    pub no_auth: bool,
+    /// Offer a large catalogue as one tool to search and one to call
+    #[arg(long)]
+    pub search: bool,
+    #[command(flatten)]
+    pub file: ManifestPath,
+    #[command(flatten)]
+    pub identity: Identity,
+    #[command(flatten)]
+    pub allow: Allow,
 }
 
 #[derive(Args)]

@@ -67,6 +67,15 @@ impl From<BuildError> for Failure {
     }
 }
 
+impl From<haft_mcp::Error> for Failure {
+    fn from(error: haft_mcp::Error) -> Self {
+        match error {
+            haft_mcp::Error::Setting(_) => Self::usage(error),
+            _ => Self::failed(error),
+        }
+    }
+}
+
 impl From<haft_journal::Error> for Failure {
     fn from(error: haft_journal::Error) -> Self {
         use haft_journal::Error::*;

@@ -79,6 +79,10 @@ impl Setup {
     pub fn prepare(&self, mut manifest: Manifest) -> Result<Prepared> {
         let Options { no_stream, max_tokens, max_rounds, tool_choice, .. } = &self.options;
         let model = self.connection.connect(&mut manifest)?;
+        let tool_choice = tool_choice.as_deref().map(parse_tool_choice).unwrap_or_default();
+        if let (ToolChoice::Tool(name), Some(search)) = (&tool_choice, &mut manifest.search) {
+            search.keep.push(globset::escape(name));
+        }
         let mut agent = Agent::builder(model)
             .toolbox(manifest.toolbox(&self.allow)?)
             .system(manifest.system.as_str())
@@ -87,7 +91,7 @@ impl Setup {
                 ..manifest.limits.clone()
             })
             .parallel_calls(manifest.parallel_calls)
-            .tool_choice(tool_choice.as_deref().map(parse_tool_choice).unwrap_or_default())
+            .tool_choice(tool_choice)
             .stream(!no_stream);
         if let Some(tokens) = max_tokens.or(manifest.max_tokens) {
             agent = agent.max_tokens(tokens);

@@ -45,3 +45,45 @@ fn every_real_tool_becomes_a_valid_schema() {
         }
     }
 }
+
+/// The share of questions whose tool is among the first five, with the sets' tools pooled by name.
+fn recall_at_five(sets: &[&str]) -> f64 {
+    let read = |path: String| std::fs::read_to_string(haft_testkit::shared(&path)).unwrap();
+    let cases = sets.iter().flat_map(|set| {
+        let [questions, answers] =
+            ["", "possible_answer/"].map(|folder| read(format!("bfcl/{folder}BFCL_v4_{set}.json")));
+        bfcl::read(&questions, &answers).unwrap()
+    });
+    let cases: Vec<_> = cases.collect();
+    let mut seen = std::collections::HashSet::new();
+    let pooled = cases.iter().flat_map(|case| &case.tools).filter(|tool| seen.insert(&tool.name));
+    let tools: Vec<_> = pooled
+        .map(|tool| {
+            haft::Tool::new(
+                &tool.name,
+                &tool.description,
+                haft::Effect::Read,
+                tool.parameters.clone(),
+                |_, _| async { Ok(()) },
+            )
+        })
+        .collect();
+    let index = haft::search::Index::new(tools.iter().map(haft::Tool::definition));
+    let answered: Vec<_> = cases
+        .iter()
+        .filter_map(|case| Some((&case.prompt, &case.expected.as_ref()?[0].0)))
+        .collect();
+    let found = answered.iter().filter(|(question, right)| {
+        index.search(question, 5, |_| true).iter().any(|&at| tools[at].definition().name == **right)
+    });
+    let recall = found.count() as f64 / answered.len() as f64;
+    println!("{sets:?}: recall@5 {recall:.3}, {} questions, {} tools", answered.len(), tools.len());
+    recall
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn search_finds_the_right_tool_among_the_first_five() {
+    assert!(recall_at_five(&["multiple", "live_multiple"]) >= 0.92);
+    assert!(recall_at_five(&["simple_python", "live_simple", "parallel"]) >= 0.9);
+}

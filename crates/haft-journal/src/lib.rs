@@ -28,11 +28,13 @@ mod error;
 mod location;
 mod lock;
 mod migrate;
+mod recorder;
 mod store;
 mod veil;
 mod writer;
 
 pub use error::Error;
 pub use location::Location;
+pub use recorder::Recorder;
 pub use store::{Store, Summary};
 pub use writer::Writer;

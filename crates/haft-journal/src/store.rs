@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use haft::{
     Content, Message, Run, Secrets, StopReason, Usage,
+    journal::Durability,
     run::{FORMAT_VERSION, InvalidRun},
     text::shorten,
 };
@@ -11,7 +12,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::{AnyConnection, AnyPool, Connection, Executor, Row, any::AnyPoolOptions, query};
 
-use crate::{Error, Location, Writer, lock::Lock, migrate::migrate, veil::Veil};
+use crate::{
+    Error, Location, Writer,
+    lock::Lock,
+    migrate::migrate,
+    veil::Veil,
+    writer::{append, insert_into},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SUMMARY_PROMPT: usize = 200;
@@ -31,7 +38,7 @@ pub struct Summary {
     pub id: String,
     /// When it began.
     pub started_at: SystemTime,
-    /// The start of its first prompt.
+    /// The start of its first prompt or, without one, of its first call.
     pub prompt: String,
     /// Why it stopped, or `None` if it is running or has crashed.
     pub stop: Option<StopReason>,
@@ -45,7 +52,13 @@ impl Summary {
     pub(crate) fn encode(run: &Run, secrets: &Secrets) -> serde_json::Result<String> {
         let prompt = match run.messages().first() {
             Some(Message::User(content)) => Content::join_text(content),
-            _ => "".into(),
+            // Calls that were submitted without a model.
+            _ => run
+                .calls()
+                .next()
+                .map(|(_, call, _)| format!("{} {}", call.name, call.arguments))
+                .unwrap_or_default()
+                .into(),
         };
         serde_json::to_string(&Self {
             id: run.id().to_owned(),
@@ -90,25 +103,56 @@ impl Store {
         setup: &Value,
         secrets: Secrets,
     ) -> Result<Writer, Error> {
-        let (mut connection, lock) = self.hold(run.id()).await?;
-        let nonce = getrandom::u64().map_err(|error| Error::Database(error.to_string().into()))?;
-        let veil = Veil { secrets, nonce: format!("{nonce:016x}") };
-        connection
-            .execute(self.location.durability_setting(haft::journal::Durability::Crash))
-            .await?;
+        self.create_to_survive(Durability::Crash, run, setup, secrets).await
+    }
 
-        let mut transaction = connection.begin().await?;
-        let insert = query("insert into haft_runs values ($1, $2, $3, $4, $5, $6)")
-            .bind(run.id())
-            .bind(started_at(run).cast_signed())
-            .bind(i64::from(FORMAT_VERSION))
-            .bind(&veil.nonce)
-            .bind(setup.to_string())
-            .bind(Summary::encode(run, &veil.secrets)?);
-        transaction.execute(insert).await?;
-        crate::writer::append(&mut transaction, run, 0, &veil).await?;
-        transaction.commit().await?;
+    pub(crate) async fn create_to_survive(
+        &self,
+        durability: Durability,
+        run: &Run,
+        setup: &Value,
+        secrets: Secrets,
+    ) -> Result<Writer, Error> {
+        let (mut connection, lock) = self.hold(run.id()).await?;
+        let veil = Veil::new(secrets)?;
+        self.insert(&mut connection, durability, std::slice::from_ref(run), setup, &veil).await?;
         Ok(Writer::new(connection, lock, self.location.clone(), veil, run))
+    }
+
+    /// Stores runs that have ended, in one transaction.
+    pub(crate) async fn archive(
+        &self,
+        runs: &[Run],
+        setup: &Value,
+        secrets: Secrets,
+    ) -> Result<(), Error> {
+        let mut connection = self.pool.acquire().await?;
+        self.insert(&mut connection, Durability::Crash, runs, setup, &Veil::new(secrets)?).await
+    }
+
+    async fn insert(
+        &self,
+        connection: &mut AnyConnection,
+        durability: Durability,
+        runs: &[Run],
+        setup: &Value,
+        veil: &Veil,
+    ) -> Result<(), Error> {
+        let mut insert = insert_into("haft_runs", runs.len(), 6);
+        for run in runs {
+            insert = insert
+                .bind(run.id())
+                .bind(started_at(run).cast_signed())
+                .bind(i64::from(FORMAT_VERSION))
+                .bind(&veil.nonce)
+                .bind(setup.to_string())
+                .bind(Summary::encode(run, &veil.secrets)?);
+        }
+        connection.execute(self.location.durability_setting(durability)).await?;
+        let mut transaction = connection.begin().await?;
+        transaction.execute(insert).await?;
+        append(&mut transaction, runs, 0, veil).await?;
+        Ok(transaction.commit().await?)
     }
 
     /// Loads a run and holds it for this process. Fails if another process holds it.

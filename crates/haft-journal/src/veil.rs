@@ -28,6 +28,12 @@ pub struct Veil {
 }
 
 impl Veil {
+    pub fn new(secrets: Secrets) -> Result<Self, crate::Error> {
+        let nonce =
+            getrandom::u64().map_err(|error| crate::Error::Database(error.to_string().into()))?;
+        Ok(Self { secrets, nonce: format!("{nonce:016x}") })
+    }
+
     pub fn encode(&self, entries: &[Entry]) -> serde_json::Result<String> {
         if self.secrets.is_empty() {
             return serde_json::to_string(entries);

@@ -4,7 +4,9 @@ use haft::{
     Run, StopReason, async_trait,
     journal::{Durability, Journal, JournalError},
 };
-use sqlx::{AnyConnection, Connection, Executor, query};
+use sqlx::{
+    Any, AnyConnection, AssertSqlSafe, Connection, Executor, any::AnyArguments, query, query::Query,
+};
 
 use crate::{Error, Location, Summary, lock::Lock, veil::Veil};
 
@@ -49,7 +51,7 @@ impl Writer {
             self.connection.execute(self.location.durability_setting(durability)).await?;
             self.durability = Some(durability);
         }
-        append(&mut self.connection, run, self.saved, &self.veil).await?;
+        append(&mut self.connection, std::slice::from_ref(run), self.saved, &self.veil).await?;
         self.saved = run.entries().len();
 
         let stop = run.stop().map(|stop| stop.reason);
@@ -64,22 +66,38 @@ impl Writer {
     }
 }
 
-/// Stores the entries from `position` on as one row, so that they land together. Should two
+/// Stores each run's entries from `position` on as one row, so that they land together. Should two
 /// processes ever hold one run, the primary key stops the slower before it can write.
 pub(crate) async fn append(
     connection: &mut AnyConnection,
-    run: &Run,
+    runs: &[Run],
     position: usize,
     veil: &Veil,
 ) -> Result<(), Error> {
-    let entries = &run.entries()[position..];
-    let insert = query("insert into haft_entries values ($1, $2, $3, $4)")
-        .bind(run.id())
-        .bind(position as i64)
-        .bind(entries.last().map_or(0, |entry| entry.at.cast_signed()))
-        .bind(veil.encode(entries)?);
+    let mut insert = insert_into("haft_entries", runs.len(), 4);
+    for run in runs {
+        let entries = &run.entries()[position..];
+        insert = insert
+            .bind(run.id())
+            .bind(position as i64)
+            .bind(entries.last().map_or(0, |entry| entry.at.cast_signed()))
+            .bind(veil.encode(entries)?);
+    }
     connection.execute(insert).await?;
     Ok(())
+}
+
+/// A statement with a parameter for each value.
+pub(crate) fn insert_into(
+    table: &'static str,
+    rows: usize,
+    columns: usize,
+) -> Query<'static, Any, AnyArguments> {
+    let row = |row| {
+        (1..=columns).map(|at| format!("${}", row * columns + at)).collect::<Vec<_>>().join(", ")
+    };
+    let rows: Vec<_> = (0..rows).map(row).collect();
+    query(AssertSqlSafe(format!("insert into {table} values ({})", rows.join("), ("))))
 }
 
 #[async_trait]

@@ -3,6 +3,7 @@
 #![allow(missing_docs, clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod history;
+mod mcp;
 mod recording;
 mod reply;
 mod server;
@@ -14,6 +15,7 @@ use std::{
 };
 
 pub use history::Answered;
+pub use mcp::McpClient;
 pub use recording::{Recorded, Verdict};
 pub use reply::Says;
 pub use server::{Answer, Received, Server, Step};
@@ -43,6 +45,29 @@ pub fn shared(path: &str) -> PathBuf {
     let path = std::env::var_os("HAFT_SHARED").map_or_else(beside, PathBuf::from).join(path);
     assert!(path.exists(), "{} is missing", path.display());
     path
+}
+
+/// The name and the listed tools of each real MCP server in the outside data.
+pub fn catalogues() -> Vec<(String, Vec<serde_json::Value>)> {
+    let read = |path: PathBuf| {
+        let file: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        (path.file_stem().unwrap().display().to_string(), list(&file["tools"]).to_vec())
+    };
+    let mut all: Vec<_> =
+        shared("catalogs").read_dir().unwrap().map(|file| read(file.unwrap().path())).collect();
+    all.sort_by(|a, b| a.0.cmp(&b.0));
+    all
+}
+
+/// The real tools, repeated under new names.
+pub fn many_tools(count: usize) -> impl Iterator<Item = serde_json::Value> {
+    let real: Vec<_> = catalogues().into_iter().flat_map(|(_, tools)| tools).collect();
+    (0..count).map(move |at| {
+        let mut tool = real[at % real.len()].clone();
+        tool["name"] = format!("s{}_{}", at / real.len(), text(&tool["name"])).into();
+        tool
+    })
 }
 
 /// The address of a service that `.ci/run` starts.

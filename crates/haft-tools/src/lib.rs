@@ -48,6 +48,8 @@ pub use files::Files;
 #[cfg(feature = "http")]
 pub use http::Http;
 #[cfg(feature = "command")]
+pub use process::Service;
+#[cfg(feature = "command")]
 pub use protected::link_within;
 #[cfg(feature = "command")]
 pub use sandbox::{ResourceLimits, Sandbox};

@@ -9,6 +9,8 @@ use crate::Content;
 
 /// Well below serde_json's limit of 128, so that a stored run can always be read back.
 const MAX_DEPTH: usize = 64;
+/// The tool through which a model calls those that it found by searching.
+pub(crate) const WRAPPER: &str = "call_tool";
 
 /// A model's request to run a tool. Nothing in it has been checked yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +24,9 @@ pub struct ToolCall {
     /// Why the arguments could not be read. Such a call never runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub malformed: Option<String>,
+    /// Whether the model made it through `call_tool`. See [`Search`](crate::Search).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wrapped: bool,
 }
 
 impl ToolCall {
@@ -41,7 +46,26 @@ impl ToolCall {
             Ok(arguments) => (arguments, None),
             Err(reason) => (Value::Object(Map::new()), Some(reason)),
         };
-        Self { id: String::new(), name, arguments, malformed }
+        Self { id: String::new(), name, arguments, malformed, wrapped: false }
+    }
+
+    /// The call as it belongs in a history: inside `call_tool`, if the model made it that way.
+    pub fn as_made(&self) -> Cow<'_, Self> {
+        if !self.wrapped {
+            return Cow::Borrowed(self);
+        }
+        let arguments = serde_json::json!({"name": self.name, "arguments": self.arguments});
+        Cow::Owned(Self { name: WRAPPER.into(), arguments, wrapped: false, ..self.clone() })
+    }
+
+    /// The call inside this one, if this is a well-formed call of `call_tool`.
+    pub(crate) fn unwrapped(&self) -> Option<Self> {
+        let outer = self.arguments.as_object().filter(|_| self.name == WRAPPER)?;
+        let name = outer.get("name")?.as_str()?;
+        outer.keys().all(|key| key == "name" || key == "arguments").then(|| {
+            let inner = Self::new(name, outer.get("arguments").cloned().unwrap_or_default());
+            Self { id: self.id.clone(), wrapped: true, ..inner }
+        })
     }
 }
 

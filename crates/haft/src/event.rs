@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::{CallId, Stop, ToolCall, ToolResult};
+use crate::{CallId, Progress, Stop, ToolCall, ToolResult};
 
 /// Live progress of a run. The lasting facts are its [`Record`](crate::run::Record)s.
 #[derive(Clone, Debug)]
@@ -30,6 +30,13 @@ pub enum Event {
         id: CallId,
         /// The call as the model made it.
         call: Arc<ToolCall>,
+    },
+    /// A running tool said how far it has got.
+    Progress {
+        /// The call's place in the run.
+        id: CallId,
+        /// What it said.
+        progress: Progress,
     },
     /// A call has its result. One that never ran has no `CallStarted` before this.
     CallFinished {

@@ -41,6 +41,7 @@ pub mod provider;
 pub mod run;
 pub mod schema;
 mod scope;
+pub mod search;
 mod structured;
 pub mod text;
 mod tool;
@@ -104,8 +105,8 @@ pub use serde_json::{Value, json};
 pub use structured::{OutputFault, OutputMode, OutputSchema};
 pub use text::Secrets;
 pub use tokio_util::sync::CancellationToken;
-pub use tool::{Context, Definition, Effect, IntoTool, Output, Tool, ToolError};
-pub use toolbox::{Session, Toolbox, ToolboxBuilder};
+pub use tool::{Context, Definition, Effect, IntoTool, Output, Payload, Progress, Tool, ToolError};
+pub use toolbox::{Search, Session, Toolbox, ToolboxBuilder};
 
 #[doc(hidden)]
 pub mod __private {

@@ -1,6 +1,6 @@
 //! `haft call`.
 
-use haft::{Outcome, Session, ToolCall, json};
+use haft::{Event, Outcome, Run, ToolCall, json};
 
 use crate::{
     arguments::Call,
@@ -9,7 +9,7 @@ use crate::{
     manifest::Manifest,
     report,
     signals::Signals,
-    terminal,
+    terminal::{self, Progress},
 };
 
 pub async fn call(Call { tool, arguments, file, identity, allow, format }: Call) -> Result {
@@ -20,13 +20,22 @@ pub async fn call(Call { tool, arguments, file, identity, allow, format }: Call)
         ToolCall::parse(&tool, &files::argument_or_stdin(arguments).map_err(Failure::usage)?);
     let mut entry = json!({"name": call.name, "arguments": call.arguments});
 
-    let (mut signals, mut session) = (Signals::listen()?, Session::new(caller));
-    let result = tokio::select! {
-        mut results = toolbox.execute([call], &mut session) => results.remove(0),
+    let (mut signals, mut run) = (Signals::listen()?, Run::new(caller));
+    let progress = Progress::new(false, Default::default());
+    let show = |event| {
+        if let Event::Progress { .. } = event {
+            progress.show(event);
+        }
+    };
+    toolbox.submit([call], &mut run);
+    let stop = tokio::select! {
+        stop = toolbox.drive(&mut run).unattended().on_event(show).into_future() => stop,
         _ = signals.next() => return Ok(Exit::Interrupted),
     };
+    let result =
+        run.calls().find_map(|(.., result)| result).ok_or_else(|| Failure::failed(stop))?;
     if format.json {
-        report::add_result(&mut entry, &result);
+        report::add_result(&mut entry, result);
         terminal::print_json(&entry)?;
     } else {
         terminal::print_data(&result.text())?;

@@ -5,6 +5,7 @@ mod conversation;
 mod export;
 mod init;
 mod run;
+mod serve;
 mod stored;
 mod tools;
 
@@ -13,7 +14,10 @@ use crate::{arguments::Command, failure::Result, journal::with_store};
 pub async fn execute(command: Command) -> Result {
     match command {
         Command::Init { folder } => init::init(&folder),
-        Command::Tools { file, identity, format } => tools::tools(file, identity, format).await,
+        Command::Tools { search, limit, file, identity, format } => {
+            tools::tools(search.map(|query| (query, limit)), file, identity, format).await
+        }
+        Command::Serve(serve) => with_store(async |store| serve::serve(store, serve).await).await,
         Command::Call(call) => call::call(call).await,
         Command::Run { prompt, start, format } => run::run(prompt, start, format).await,
         Command::Chat { resume, start, format } => run::chat(resume, start, format).await,

@@ -1,6 +1,6 @@
 //! `haft tools`.
 
-use haft::{Definition, Session, Value, json, schema};
+use haft::{Definition, Session, Value, json, schema, text::quoted};
 
 use crate::{
     arguments::{Format, Identity, ManifestPath},
@@ -9,25 +9,46 @@ use crate::{
     terminal::{self, BOLD, DIM, glimpse, visible},
 };
 
-pub async fn tools(file: ManifestPath, identity: Identity, format: Format) -> Result {
+/// `search` is a query, and how many matches to show.
+pub async fn tools(
+    search: Option<(String, usize)>,
+    file: ManifestPath,
+    identity: Identity,
+    format: Format,
+) -> Result {
     let (manifest, caller) = (Manifest::load(file.file.as_deref()).await?, identity.into_caller());
     manifest.check_names(&caller, &[])?;
-    let tools = manifest.toolbox(&[])?.offered(&Session::new(caller));
+    let (toolbox, session) = (manifest.toolbox(&[])?, Session::new(caller));
+    let tools = match &search {
+        Some((query, limit)) => toolbox.search(query, *limit, &session),
+        None => toolbox.available(&session),
+    };
     if format.json {
         terminal::print_json(&tools.iter().map(|tool| as_json(tool)).collect())?;
     } else if tools.is_empty() {
-        terminal::note(format_args!("there are no tools for this caller"));
+        terminal::note(format_args!(
+            "there are no {}tools for this caller",
+            if search.is_some() { "such " } else { "" }
+        ));
     } else {
         terminal::print(&tools.iter().map(|tool| as_text(tool)).collect::<Vec<_>>().join("\n"))?;
+    }
+    let offered = toolbox.offered(&session);
+    if search.is_none()
+        && offered.last().map(|tool| &tool.name) != tools.last().map(|tool| &tool.name)
+    {
+        let names = quoted(offered.iter().map(|tool| &tool.name));
+        terminal::note(format_args!(
+            "these {} tools are too many to show, so a model is offered {names}",
+            tools.len()
+        ));
     }
     Ok(Exit::Done)
 }
 
 fn as_json(tool: &Definition) -> Value {
-    let mut entry = json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters, "effect": tool.effect});
-    if !tool.examples.is_empty() {
-        entry["examples"] = json!(tool.examples);
-    }
+    let mut entry = tool.shown();
+    entry["effect"] = json!(tool.effect);
     entry
 }
 

@@ -31,19 +31,9 @@ impl Loader {
 
     pub(super) fn shell(&mut self, declared: Spanned<format::Shell>) -> Result<Tool, Fault> {
         let place = Spanned::new(declared.span(), ());
-        let format::Shell {
-            root,
-            effect,
-            sandbox,
-            network,
-            readable,
-            writable,
-            limits,
-            timeout,
-            max_output,
-            roles,
-            untrusted,
-        } = declared.into_inner();
+        let settings = declared.get_ref().settings();
+        let format::Shell { root, effect, sandbox, network, readable, writable, limits, .. } =
+            declared.into_inner();
         let folder = self.granted(
             root.as_ref()
                 .ok_or("`[shell]` needs a `root`: the folder that it works in")
@@ -56,27 +46,24 @@ impl Loader {
         };
         let tool =
             shell.into_tool(effect.map_or(Effect::Destructive, |effect| effect.0)).at(&place)?;
-        self.apply_settings(
-            tool.binding(binding),
-            format::Tool { timeout, max_output, roles, untrusted, ..Default::default() },
-        )
+        Ok(settings.apply(self.fingerprinted(tool.binding(binding))))
     }
 
     pub(super) fn files(&mut self, declared: &Spanned<format::Files>) -> Result<Vec<Tool>, Fault> {
-        let format::Files { ref root, effect, timeout, max_output, ref roles, untrusted } =
-            *declared.get_ref();
-        let effect =
-            effect.ok_or_else(|| format!("`[files]` needs an `effect`: {EFFECTS}")).at(declared)?.0;
+        let files = declared.get_ref();
+        let root = files
+            .root
+            .as_ref()
+            .ok_or("`[files]` needs a `root`: the folder that it works in")
+            .at(declared)?;
+        let effect = files
+            .effect
+            .ok_or_else(|| format!("`[files]` needs an `effect`: {EFFECTS}"))
+            .at(declared)?
+            .0;
         let tools =
             Files::new(self.granted(root)?).protect(&self.protected).into_tools(effect).at(root)?;
-        let settings = || format::Tool {
-            timeout,
-            max_output,
-            roles: roles.clone(),
-            untrusted,
-            ..Default::default()
-        };
-        tools.into_iter().map(|tool| self.apply_settings(tool, settings())).collect()
+        Ok(tools.into_iter().map(|tool| files.settings().apply(self.fingerprinted(tool))).collect())
     }
 
     pub(super) fn sandbox(&mut self, declared: &format::Sandbox) -> Result<Sandbox, Fault> {

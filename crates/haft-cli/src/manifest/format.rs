@@ -11,6 +11,44 @@ use super::values::{AnyCase, Elements, Interval, Switch};
 
 pub type Text = Spanned<String>;
 
+/// Declares a table that also has the keys of [`Settings`]. Serde's `flatten` would accept
+/// unknown keys, and lose the places of known ones.
+macro_rules! with_settings {
+    (pub struct $name:ident { $($fields:tt)* }) => {
+        #[derive(Default, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            $($fields)*
+            pub effect: Option<AnyCase>,
+            timeout: Option<Interval>,
+            max_output: Option<usize>,
+            cache: Option<Interval>,
+            retries: Option<u32>,
+            roles: Option<Vec<String>>,
+            untrusted: Option<bool>,
+            outbound: Option<bool>,
+        }
+
+        impl $name {
+            pub fn settings(&self) -> Settings {
+                let Self { timeout, max_output, cache, retries, untrusted, outbound, .. } = *self;
+                Settings { timeout, max_output, cache, retries, roles: self.roles.clone(), untrusted, outbound }
+            }
+        }
+    };
+}
+
+/// What any tool may set.
+pub struct Settings {
+    pub timeout: Option<Interval>,
+    pub max_output: Option<usize>,
+    pub cache: Option<Interval>,
+    pub retries: Option<u32>,
+    pub roles: Option<Vec<String>>,
+    pub untrusted: Option<bool>,
+    pub outbound: Option<bool>,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
@@ -27,6 +65,11 @@ pub struct File {
     pub tools: IndexMap<Text, Tool>,
     pub shell: Option<Spanned<Shell>>,
     pub files: Option<Spanned<Files>>,
+    pub mcp: IndexMap<Text, Mcp>,
+    /// A JSON file of another client.
+    pub mcp_servers: Option<Text>,
+    pub search: Option<Switch<Search>>,
+    pub serve: Serve,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,31 +97,21 @@ impl From<Limits> for haft::Limits {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Tool {
-    pub description: Option<Text>,
-    pub effect: Option<AnyCase>,
-    /// These two are a table, or the name of a JSON file.
-    pub parameters: Option<Spanned<Value>>,
-    pub returns: Option<Spanned<Value>>,
-    pub examples: Option<Spanned<Vec<Value>>>,
+with_settings! {
+    pub struct Tool {
+        pub description: Option<Text>,
+        /// These two are a table, or the name of a JSON file.
+        pub parameters: Option<Spanned<Value>>,
+        pub returns: Option<Spanned<Value>>,
+        pub examples: Option<Spanned<Vec<Value>>>,
 
-    pub command: Option<Spanned<Elements>>,
-    #[serde(default)]
-    pub env: Vec<Text>,
-    pub sandbox: Option<Switch<Sandbox>>,
-    pub sql: Option<Spanned<Sql>>,
-    pub http: Option<Spanned<Http>>,
-    pub email: Option<Spanned<Email>>,
-
-    pub timeout: Option<Interval>,
-    pub max_output: Option<usize>,
-    pub cache: Option<Interval>,
-    pub retries: Option<u32>,
-    pub roles: Option<Vec<String>>,
-    pub untrusted: Option<bool>,
-    pub outbound: Option<bool>,
+        pub command: Option<Spanned<Elements>>,
+        pub env: Vec<Text>,
+        pub sandbox: Option<Switch<Sandbox>>,
+        pub sql: Option<Spanned<Sql>>,
+        pub http: Option<Spanned<Http>>,
+        pub email: Option<Spanned<Email>>,
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -91,7 +124,7 @@ pub struct Sandbox {
     pub limits: ResourceLimits,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ResourceLimits {
     pub memory_mib: Option<NonZeroU32>,
@@ -99,31 +132,21 @@ pub struct ResourceLimits {
     pub file_size_mib: Option<NonZeroU32>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Shell {
-    pub root: Option<Text>,
-    pub effect: Option<AnyCase>,
-    pub sandbox: Option<bool>,
-    pub network: bool,
-    pub readable: Vec<Text>,
-    pub writable: Vec<Text>,
-    pub limits: ResourceLimits,
-    pub timeout: Option<Interval>,
-    pub max_output: Option<usize>,
-    pub roles: Option<Vec<String>>,
-    pub untrusted: Option<bool>,
+with_settings! {
+    pub struct Shell {
+        pub root: Option<Text>,
+        pub sandbox: Option<bool>,
+        pub network: bool,
+        pub readable: Vec<Text>,
+        pub writable: Vec<Text>,
+        pub limits: ResourceLimits,
+    }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Files {
-    pub root: Text,
-    pub effect: Option<AnyCase>,
-    pub timeout: Option<Interval>,
-    pub max_output: Option<usize>,
-    pub roles: Option<Vec<String>>,
-    pub untrusted: Option<bool>,
+with_settings! {
+    pub struct Files {
+        pub root: Option<Text>,
+    }
 }
 
 #[derive(Deserialize)]
@@ -152,4 +175,51 @@ pub struct Email {
     pub server: Text,
     pub from: Text,
     pub allow: Vec<Text>,
+}
+
+with_settings! {
+    pub struct Mcp {
+        pub command: Option<Spanned<Elements>>,
+        pub env: Vec<Text>,
+        pub url: Option<Text>,
+        pub headers: IndexMap<String, Text>,
+        pub start_timeout: Option<Interval>,
+        /// Whether the manifest works without it.
+        pub optional: bool,
+        pub trust_annotations: bool,
+        pub include: Option<Vec<Text>>,
+        pub exclude: Vec<Text>,
+        pub tools: IndexMap<Text, McpTool>,
+    }
+}
+
+with_settings! {
+    pub struct McpTool {
+        pub description: Option<Text>,
+        pub examples: Option<Spanned<Vec<Value>>>,
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Search {
+    pub threshold: Option<usize>,
+    pub keep: Vec<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Serve {
+    pub instructions: Option<Text>,
+    pub hosts: Vec<String>,
+    pub origins: Vec<String>,
+    pub callers: IndexMap<String, ServedCaller>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ServedCaller {
+    pub token: Text,
+    #[serde(default)]
+    pub roles: Vec<String>,
 }

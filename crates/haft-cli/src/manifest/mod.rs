@@ -4,7 +4,10 @@ mod confined;
 mod environment;
 mod fault;
 mod format;
+mod imported;
+mod mcp;
 mod protected;
+mod serve;
 mod services;
 mod tool;
 mod values;
@@ -13,7 +16,10 @@ use std::path::{Path, PathBuf};
 
 pub use environment::Environment;
 use globset::Glob;
-use haft::{BuildError, Caller, Limits, Tool, Toolbox, Value, provider::Api, text::quoted};
+use haft::{
+    BuildError, Caller, Limits, Search, Tool, Toolbox, ToolboxBuilder, Value, provider::Api,
+    text::quoted,
+};
 use indexmap::IndexSet;
 
 use crate::{
@@ -41,6 +47,10 @@ pub struct Manifest {
     pub parallel_calls: bool,
     pub limits: Limits,
     pub environment: Environment,
+    pub search: Option<Search>,
+    /// The tools of MCP servers that cannot be used.
+    pub set_aside: Vec<haft_mcp::SetAside>,
+    serve: format::Serve,
     allow: Vec<String>,
     /// Each with the place that declares it.
     tools: Vec<(Tool, fault::Span)>,
@@ -72,6 +82,9 @@ impl Default for Manifest {
             parallel_calls: true,
             limits: Limits::default(),
             environment: Environment::default(),
+            search: None,
+            set_aside: Vec::new(),
+            serve: Default::default(),
             allow: Vec::new(),
             tools: Vec::new(),
             source: Source::default(),
@@ -97,7 +110,12 @@ impl Manifest {
     }
 
     async fn read(path: PathBuf, text: &str) -> std::result::Result<Self, Fault> {
-        let file: format::File = toml::from_str(text)?;
+        let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+        let mut file: format::File = toml::from_str(if is_json { "" } else { text })?;
+        if is_json {
+            let name = Environment::escape(&path.to_string_lossy());
+            file.mcp_servers = Some(toml::Spanned::new(0..0, name));
+        }
         let folder = path.parent().unwrap_or(&path).to_owned();
         let mut loader = Loader {
             folder,
@@ -106,7 +124,13 @@ impl Manifest {
             environment: Environment::default(),
         };
         loader.shell_writes = loader.writable_paths(&file)?;
-        loader.protected = loader.protected_paths(&path, &file)?;
+        let imported = file
+            .mcp_servers
+            .as_ref()
+            .map(|path| loader.import(path))
+            .transpose()?
+            .unwrap_or_default();
+        loader.protected = loader.protected_paths(&path, &file, &imported)?;
 
         let model = file.model.as_ref().map(|model| parse_model(&loader.expand(model)?).at(model));
         let api = model.transpose()?.and_then(|(api, _)| api);
@@ -116,8 +140,13 @@ impl Manifest {
         let headers =
             file.headers.iter().map(|(name, value)| Ok((name.clone(), loader.expand(value)?)));
         let headers = headers.collect::<std::result::Result<_, Fault>>()?;
-        for glob in &file.allow {
+        let search = file.search.map_or_else(|| Some(Default::default()), |switch| switch.0);
+        for glob in file.allow.iter().chain(search.iter().flat_map(|search| &search.keep)) {
             Glob::new(glob.get_ref()).at(glob)?;
+        }
+        // Only `haft serve` needs the tokens, but no result may show them.
+        for caller in file.serve.callers.values() {
+            let _ = loader.expand(&caller.token);
         }
 
         // What has been read so far belongs to no tool.
@@ -133,7 +162,14 @@ impl Manifest {
         if let Some(files) = &file.files {
             tools.extend(loader.files(files)?.into_iter().map(|tool| (tool, files.span())));
         }
+        let set_aside = loader.add_mcp_tools(file.mcp, imported, &mut tools).await?;
         Ok(Self {
+            search: search.map(|search| Search {
+                threshold: search.threshold.unwrap_or(Search::default().threshold),
+                keep: search.keep.into_iter().map(toml::Spanned::into_inner).collect(),
+            }),
+            set_aside,
+            serve: file.serve,
             path: Some(path),
             model: file.model.map(toml::Spanned::into_inner),
             base_url: file.base_url.map(toml::Spanned::into_inner),
@@ -184,19 +220,21 @@ impl Manifest {
 
     /// The toolbox, which asks at the terminal if there is one.
     pub fn toolbox(&self, allow: &[String]) -> Result<Toolbox> {
-        let builder = Toolbox::builder().tools(self.tools.iter().map(|(tool, _)| tool.clone()));
-        let builder =
-            self.allow.iter().chain(allow).fold(builder, |builder, glob| builder.allow(glob));
-        builder.secrets(self.environment.secrets()?).approver(TerminalApprover).build().map_err(
-            |error| {
-                let BuildError::Tool { name, .. } = &error else { return error.into() };
-                let declared = self.tools.iter().rfind(|(tool, _)| tool.definition().name == *name);
-                self.source.explain(Fault {
-                    message: error.to_string(),
-                    span: declared.map(|(_, span)| span.clone()),
-                })
-            },
-        )
+        self.toolbox_from(Toolbox::builder().approver(TerminalApprover), allow)
+    }
+
+    pub fn toolbox_from(&self, builder: ToolboxBuilder, allow: &[String]) -> Result<Toolbox> {
+        let builder = builder.tools(self.tools.iter().map(|(tool, _)| tool.clone()));
+        let builder = self.allow.iter().chain(allow).fold(builder, ToolboxBuilder::allow);
+        let builder = self.search.iter().cloned().fold(builder, ToolboxBuilder::search);
+        builder.secrets(self.environment.secrets()?).build().map_err(|error| {
+            let BuildError::Tool { name, .. } = &error else { return error.into() };
+            let declared = self.tools.iter().rfind(|(tool, _)| tool.definition().name == *name);
+            self.source.explain(Fault {
+                message: error.to_string(),
+                span: declared.map(|(_, span)| span.clone()),
+            })
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use haft::Effect;
 use haft_journal::Location;
 use toml::Spanned;
 
-use super::{Loader, fault::Fault, format, values::AnyCase};
+use super::{Loader, fault::Fault, format, imported::Imported, values::AnyCase};
 
 impl Loader {
     pub(super) fn writable_paths(&mut self, file: &format::File) -> Result<Vec<PathBuf>, Fault> {
@@ -33,6 +33,7 @@ impl Loader {
         &mut self,
         manifest: &Path,
         file: &format::File,
+        imported: &[Imported],
     ) -> Result<Vec<PathBuf>, Fault> {
         let mut paths = vec![manifest.to_owned()];
         paths.extend(crate::journal::location().iter().flat_map(Location::files));
@@ -49,31 +50,42 @@ impl Loader {
                         .map(|file| self.folder.join(file)),
                 );
             }
-            let Some(elements) = &tool.command else { continue };
+        }
+        paths.extend(file.mcp_servers.as_ref().map(|path| self.path(path)).transpose()?);
+        let commands = file.tools.values().map(|tool| &tool.command);
+        for elements in commands.chain(file.mcp.values().map(|server| &server.command)).flatten() {
             let words: Vec<_> = elements
                 .get_ref()
                 .0
                 .iter()
                 .map(|word| self.expand(word))
                 .collect::<Result<_, _>>()?;
-            // A file may also be named inside an element, as in `--config=a.toml` or `sh -c`.
-            let inner = words.iter().flat_map(|word| word.split([' ', '\n', '=', ';', '"', '\'']));
-            let named =
-                words.iter().map(String::as_str).chain(inner).map(|word| self.folder.join(word));
-            paths.extend(named.filter(|path| path.is_file()));
-            // A new program early on `PATH` would run in place of the one that is meant.
-            let search_path = std::env::var_os("PATH").unwrap_or_default();
-            let program = words.first().map_or("", String::as_str);
-            match program.contains('/') {
-                true => paths.push(self.folder.join(program)),
-                false => paths.extend(
-                    std::env::split_paths(&search_path)
-                        .map(|folder| self.folder.join(folder).join(program)),
-                ),
-            }
+            paths.extend(self.named_by(&words));
         }
+        paths.extend(imported.iter().flat_map(|server| self.named_by(&server.words)));
         paths.sort_unstable();
         paths.dedup();
         Ok(paths)
+    }
+
+    /// The program of a command, and the files that it names.
+    fn named_by(&self, words: &[String]) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        // A file may also be named inside an element, as in `--config=a.toml` or `sh -c`.
+        let inner = words.iter().flat_map(|word| word.split([' ', '\n', '=', ';', '"', '\'']));
+        let named =
+            words.iter().map(String::as_str).chain(inner).map(|word| self.folder.join(word));
+        paths.extend(named.filter(|path| path.is_file()));
+        // A new program early on `PATH` would run in place of the one that is meant.
+        let search_path = std::env::var_os("PATH").unwrap_or_default();
+        let program = words.first().map_or("", String::as_str);
+        match program.contains('/') {
+            true => paths.push(self.folder.join(program)),
+            false => paths.extend(
+                std::env::split_paths(&search_path)
+                    .map(|folder| self.folder.join(folder).join(program)),
+            ),
+        }
+        paths
     }
 }

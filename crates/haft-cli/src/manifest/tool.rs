@@ -73,7 +73,7 @@ impl Loader {
                 .transpose()?,
         };
         let for_commands = declared.sandbox.is_some() || !declared.env.is_empty();
-        let tool = match (&declared.command, &declared.sql, &declared.http, &declared.email) {
+        let mut tool = match (&declared.command, &declared.sql, &declared.http, &declared.email) {
             (Some(elements), None, None, None) => {
                 self.command_tool(&declaration, elements, &declared)?
             }
@@ -89,7 +89,13 @@ impl Loader {
                 );
             }
         };
-        self.apply_settings(tool, declared)
+        if let Some(returns) = &declared.returns {
+            tool = tool.returns(self.schema(returns)?);
+        }
+        if let Some(examples) = &declared.examples {
+            tool = tool.examples(shown_json(examples)?);
+        }
+        Ok(declared.settings().apply(self.fingerprinted(tool)))
     }
 
     fn command_tool(
@@ -108,32 +114,10 @@ impl Loader {
         Ok(command.into_tool(name, description, effect, parameters).at(elements)?.binding(binding))
     }
 
-    pub(super) fn apply_settings(
-        &mut self,
-        mut tool: Tool,
-        declared: format::Tool,
-    ) -> Result<Tool, Fault> {
+    /// Makes a tool's approvals lapse if a variable that it has read changes.
+    pub(super) fn fingerprinted(&mut self, tool: Tool) -> Tool {
         let written = tool.definition().binding.clone().unwrap_or_default();
-        tool = tool.binding(written + &self.environment.take_fingerprint());
-        macro_rules! set {
-            ($($key:ident = $value:expr;)*) => {$(
-                if let Some($key) = declared.$key {
-                    tool = tool.$key($value);
-                }
-            )*};
-        }
-        set! {
-            returns = self.schema(&returns)?;
-            examples = shown_json(&examples)?;
-            timeout = timeout.0;
-            max_output = max_output;
-            cache = cache.0;
-            retries = retries;
-            roles = roles;
-            untrusted = untrusted;
-            outbound = outbound;
-        }
-        Ok(tool)
+        tool.binding(written + &self.environment.take_fingerprint())
     }
 
     fn schema(&mut self, written: &Spanned<Value>) -> Result<Value, Fault> {
@@ -146,7 +130,14 @@ impl Loader {
     pub(super) fn command(&mut self, elements: &Elements, env: &[Text]) -> Result<Command, Fault> {
         let elements: Vec<_> =
             elements.0.iter().map(|text| self.expand_template(text)).collect::<Result<_, _>>()?;
-        let mut command = Command::new(elements).folder(&self.folder);
+        self.with_variables(Command::new(elements).folder(&self.folder), env)
+    }
+
+    pub(super) fn with_variables(
+        &mut self,
+        mut command: Command,
+        env: &[Text],
+    ) -> Result<Command, Fault> {
         for name in env {
             if name.get_ref().contains(['=', '$']) {
                 return Err(Fault::new(
@@ -166,8 +157,30 @@ impl Loader {
     }
 }
 
+impl format::Settings {
+    pub fn apply(self, mut tool: Tool) -> Tool {
+        macro_rules! set {
+            ($($key:ident = $value:expr;)*) => {$(
+                if let Some($key) = self.$key {
+                    tool = tool.$key($value);
+                }
+            )*};
+        }
+        set! {
+            timeout = timeout.0;
+            max_output = max_output;
+            cache = cache.0;
+            retries = retries;
+            roles = roles;
+            untrusted = untrusted;
+            outbound = outbound;
+        }
+        tool
+    }
+}
+
 /// The command as written, so without secrets, and a hash of its scripts.
-fn command_binding(elements: &Elements, command: &Command) -> String {
+pub(super) fn command_binding(elements: &Elements, command: &Command) -> String {
     let mut binding =
         elements.0.iter().map(|element| element.get_ref().as_str()).collect::<Value>().to_string();
 

@@ -5,14 +5,14 @@ mod input;
 mod progress;
 
 use std::{
-    borrow::Cow,
-    fmt::{Arguments, Write as _},
+    fmt::Arguments,
     io::{self, IsTerminal, Write},
 };
 
 use anstyle::{AnsiColor, Style};
 pub use approver::{TerminalApprover, describe_pending};
 use haft::Value;
+pub use haft::text::visible;
 pub use input::read_line;
 pub use progress::Progress;
 
@@ -54,32 +54,6 @@ fn write_out(mut out: impl Write, text: &str) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome,
     }
-}
-
-/// Spells out the characters that could command a terminal, reorder text or hide in it. They
-/// are written as JSON writes them, so JSON stays the same JSON.
-pub fn visible(text: &str) -> Cow<'_, str> {
-    let hides = |c: char| {
-        c.is_control() && !matches!(c, '\n' | '\t')
-            || matches!(
-                c,
-                '\u{ad}' | '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'
-                    ..='\u{202e}'
-            )
-            || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e01ef}')
-    };
-    if !text.contains(hides) {
-        return text.into();
-    }
-    let mut shown = String::new();
-    for c in text.replace("\r\n", "\n").chars() {
-        if hides(c) {
-            c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(shown, "\\u{unit:04x}"));
-        } else {
-            shown.push(c);
-        }
-    }
-    shown.into()
 }
 
 /// The start of a text, on one line.

@@ -47,6 +47,11 @@ impl Progress {
                     brief(&call.arguments.to_string())
                 )
             }
+            Event::Progress { id, progress } => {
+                let total = progress.total.map(|total| format!("/{total}")).unwrap_or_default();
+                let message = brief(&progress.message.unwrap_or_default());
+                format!("{DIM}… {id} {}{total} {message}{DIM:#}", progress.done)
+            }
             Event::CallFinished { id, call, result, took, cached } => {
                 let (style, mark) =
                     if result.is_error() { (ERROR, '✗') } else { (SUCCESS, '✓') };

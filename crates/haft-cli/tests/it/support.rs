@@ -1,6 +1,6 @@
 use std::{
     fs,
-    io::Write,
+    io::{BufRead, BufReader, Write},
     path::PathBuf,
     process::{Child, Command, Stdio},
 };
@@ -122,4 +122,55 @@ pub fn id_of(run: &Value) -> &str {
 
 pub fn send(signal: Signal, child: &Child) {
     kill_process(Pid::from_child(child), signal).unwrap();
+}
+
+/// A command that prints its address and goes on. Dropping it ends the process.
+pub struct Listening {
+    pub url: String,
+    pub child: Child,
+}
+
+impl Project {
+    pub fn listen(&self, arguments: &[&str]) -> Listening {
+        let (mut child, mut url) = (self.spawn(arguments), String::new());
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut url).unwrap();
+        assert!(url.starts_with("http"), "{:?}", Ran::from_child(child));
+        Listening { url: url.trim().into(), child }
+    }
+
+    /// `haft serve`, on pipes.
+    pub fn serve(&self, arguments: &[&str]) -> Child {
+        self.command(&[&["serve"], arguments].concat()).stdin(Stdio::piped()).spawn().unwrap()
+    }
+
+    pub fn tool_names(&self, arguments: &[&str]) -> Vec<String> {
+        let tools = self.haft(&[&["tools", "--json"], arguments].concat()).exits(0).json();
+        tools.as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap().into()).collect()
+    }
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        if matches!(self.child.try_wait(), Ok(None)) {
+            send(Signal::TERM, &self.child);
+            self.child.wait().unwrap();
+        }
+    }
+}
+
+/// Makes one HTTP request, and returns the status, and the headers followed by the body.
+pub fn http(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
+    let (address, path) = url.trim_start_matches("http://").split_once('/').unwrap();
+    let host = ("Host", address);
+    let headers =
+        headers.iter().chain(Some(&host).filter(|_| headers.iter().all(|h| h.0 != "Host")));
+    let headers: String = headers.map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let mut stream = std::net::TcpStream::connect(address).unwrap();
+    let length = body.len();
+    let request = format!(
+        "{method} /{path} HTTP/1.1\r\n{headers}Content-Length: {length}\r\nConnection: close\r\n\r\n{body}"
+    );
+    stream.write_all(request.as_bytes()).unwrap();
+    let reply = std::io::read_to_string(stream).unwrap();
+    (reply[9..12].parse().unwrap(), reply)
 }

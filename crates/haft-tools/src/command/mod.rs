@@ -5,6 +5,7 @@ mod interpreter;
 
 use std::{
     ffi::OsString,
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -12,8 +13,8 @@ use std::{
 use haft::{Context, Effect, Output, Tool, ToolError, Value};
 
 use crate::{
-    Error, Sandbox,
-    process::{Ended, Launcher, Streams},
+    Error, Sandbox, Service,
+    process::{Ended, Launcher, Streams, base_variables},
 };
 use argv::Argv;
 
@@ -80,6 +81,23 @@ impl Command {
         files.filter(|file| file.is_file()).collect()
     }
 
+    /// Starts it as a program that keeps running, such as an MCP server. Its elements are taken
+    /// as they are, with no placeholders. It cannot have a sandbox.
+    pub fn start(&self) -> io::Result<Service> {
+        if self.sandbox.is_some() {
+            return Err(io::Error::other("a program that keeps running cannot have a sandbox"));
+        }
+        let (program, arguments) =
+            self.elements.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
+        let folder = self.folder.canonicalize()?;
+        let mut command = program_in(&folder, program);
+        command.args(arguments).current_dir(folder).env_clear();
+        command.envs(base_variables().chain(self.variables.iter().cloned()));
+        Service::spawn(command).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot run `{program}`: {error}"))
+        })
+    }
+
     /// Makes the tool, whose results are untrusted. Refuses a placeholder in the program's name
     /// or in an inline script, where an argument would be code.
     pub fn into_tool(
@@ -101,6 +119,15 @@ impl Command {
     }
 }
 
+/// A program with a slash in its name is found from `folder`, and any other on `PATH`.
+fn program_in(folder: &Path, program: &str) -> std::process::Command {
+    std::process::Command::new(if program.contains('/') {
+        folder.join(program)
+    } else {
+        program.into()
+    })
+}
+
 struct Runner {
     argv: Argv,
     launcher: Launcher,
@@ -108,13 +135,7 @@ struct Runner {
 
 impl Runner {
     async fn run(self: Arc<Self>, arguments: Value, context: Context) -> Result<Output, ToolError> {
-        let program = Path::new(&self.argv.program);
-        let has_folder = self.argv.program.contains('/');
-        let mut command = std::process::Command::new(if has_folder {
-            self.launcher.folder.join(program)
-        } else {
-            program.into()
-        });
+        let mut command = program_in(&self.launcher.folder, &self.argv.program);
         command.args(self.argv.render(&arguments, &context)?);
 
         let (mut stdout, mut stderr) = (context.capture(), context.capture_up_to(STDERR_TAIL));

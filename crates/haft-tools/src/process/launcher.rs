@@ -15,6 +15,12 @@ use crate::{Error, Sandbox, sandbox::Confinement};
 const BASE_VARIABLES: [&str; 8] =
     ["PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR"];
 
+/// What a process inherits without being given it.
+pub fn base_variables() -> impl Iterator<Item = (OsString, OsString)> {
+    let is_base = |name: &str| BASE_VARIABLES.contains(&name) || name.starts_with("LC_");
+    std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_base))
+}
+
 pub struct Launcher {
     pub folder: PathBuf,
     pub sandbox: Option<(Sandbox, Confinement)>,
@@ -30,9 +36,11 @@ impl Launcher {
     ) -> Result<Self, Error> {
         let folder = folder.canonicalize().map_err(Error::file(folder))?;
         let Some(sandbox) = sandbox else {
-            let is_base = |name: &str| BASE_VARIABLES.contains(&name) || name.starts_with("LC_");
-            let base = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_base));
-            return Ok(Self { folder, sandbox: None, variables: base.chain(variables).collect() });
+            return Ok(Self {
+                folder,
+                sandbox: None,
+                variables: base_variables().chain(variables).collect(),
+            });
         };
         let sandbox = sandbox.resolved(effect != Effect::Read)?;
         let confinement = Confinement::new(&sandbox, effect != Effect::Read)?;

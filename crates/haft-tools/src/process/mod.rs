@@ -1,6 +1,7 @@
 //! Runs a child process to its end, in bounded memory.
 
 mod launcher;
+mod service;
 mod tree;
 
 use std::{
@@ -18,8 +19,9 @@ use tokio::{
     process::Child,
 };
 
-pub use launcher::Launcher;
+pub use launcher::{Launcher, base_variables};
 use rustix::process::Pid;
+pub use service::Service;
 
 /// After the process has ended, how long something that it left behind may hold its pipes open.
 const DRAIN: Duration = Duration::from_millis(200);

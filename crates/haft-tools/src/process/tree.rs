@@ -27,6 +27,11 @@ impl Tree {
         Ok((child, Self { leader, mark: format!("{MARK}={mark}") }))
     }
 
+    /// Asks the process group to end.
+    pub fn terminate(&self) {
+        self.leader.into_iter().for_each(|leader| _ = kill_process_group(leader, Signal::TERM));
+    }
+
     /// Stops each member as it is found, so that none can start another or lose its parent.
     /// Without `/proc`, only the process group is found.
     fn freeze(&self, leader: Pid) -> HashSet<Pid> {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Agent, Inner, Settings};
 use crate::{
-    Approver, BuildError, Hook, IntoTool, Limits, Model, Tool, ToolChoice, Toolbox, ToolboxBuilder,
-    text::quoted,
+    Approver, BuildError, Hook, IntoTool, Limits, Model, Search, Tool, ToolChoice, Toolbox,
+    ToolboxBuilder, text::quoted,
 };
 
 /// Collects an agent's tools and settings. Made by [`Agent::builder`].
@@ -64,7 +64,12 @@ impl AgentBuilder {
         self.with_own(|toolbox| toolbox.hook(hook))
     }
 
-    /// Uses a toolbox that is already built, in place of the six methods above.
+    /// See [`ToolboxBuilder::search`].
+    pub fn search(self, search: Search) -> Self {
+        self.with_own(|toolbox| toolbox.search(search))
+    }
+
+    /// Uses a toolbox that is already built, in place of the seven methods above.
     pub fn toolbox(self, toolbox: Toolbox) -> Self {
         Self { shared: Some(toolbox), ..self }
     }

@@ -8,11 +8,11 @@ use futures_util::{
     stream,
 };
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::{Agent, requester::Requester};
 use crate::{
-    Event, OutputSchema, Run, Stop, StopReason,
+    Event, Limits, OutputSchema, Run, Stop, StopReason, Toolbox,
     event::Listener,
     journal::{Durability, Journal, JournalError},
     run::{Record, Step},
@@ -27,7 +27,10 @@ use crate::{
 /// cancels the run, and leaves a history that can be sent again.
 #[must_use = "a driver does nothing until it is awaited"]
 pub struct Driver<'a> {
-    agent: &'a Agent,
+    toolbox: &'a Toolbox,
+    /// Without one, only the open calls are run.
+    agent: Option<&'a Agent>,
+    unattended: Unattended,
     run: &'a mut Run,
     listeners: Vec<Box<dyn Fn(Event) + Send + Sync + 'a>>,
     cancellation: Option<CancellationToken>,
@@ -36,8 +39,17 @@ pub struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub(super) fn new(agent: &'a Agent, run: &'a mut Run) -> Self {
-        Self { agent, run, listeners: Vec::new(), cancellation: None, journal: None, output: None }
+    pub(crate) fn new(toolbox: &'a Toolbox, agent: Option<&'a Agent>, run: &'a mut Run) -> Self {
+        Self {
+            toolbox,
+            agent,
+            unattended: Unattended::Pause,
+            run,
+            listeners: Vec::new(),
+            cancellation: None,
+            journal: None,
+            output: None,
+        }
     }
 
     /// Calls `listener` with each event.
@@ -57,6 +69,11 @@ impl<'a> Driver<'a> {
         Self { journal: Some(journal), ..self }
     }
 
+    /// Gives a call that needs approval and gets none an error result, in place of a pause.
+    pub fn unattended(self) -> Self {
+        Self { unattended: Unattended::Refuse, ..self }
+    }
+
     /// Makes the answer a value, which [`Run::output`] then holds.
     pub fn output(self, schema: OutputSchema) -> Self {
         Self { output: Some(schema), ..self }
@@ -71,21 +88,23 @@ impl<'a> Driver<'a> {
     }
 
     async fn until_stopped(self) -> Stop {
-        let Self { agent, run, listeners, cancellation, journal, output } = self;
+        let Self { toolbox, agent, unattended, run, listeners, cancellation, journal, output } =
+            self;
         let run = CancelOnDrop(run);
-        let (run, agent) = (&mut *run.0, &*agent.0);
+        let (run, agent) = (&mut *run.0, agent.map(|agent| &*agent.0));
+        let limits = &agent.map_or_else(Limits::default, |agent| agent.settings.limits.clone());
         let tell_all = |event: Event| listeners.iter().for_each(|listen| listen(event.clone()));
         let listener = Listener((!listeners.is_empty()).then_some(&tell_all));
 
-        let max_time = agent.settings.limits.max_time;
+        let max_time = limits.max_time;
         // A child, so that running out of time does not cancel the application's own token.
         let token = cancellation.as_ref().map(CancellationToken::child_token);
         let token = token.or_else(|| max_time.map(|_| CancellationToken::new()));
-        let (halt, scope) = (Halt(token.as_ref()), &agent.toolbox.scope(run));
-        let invoker = Invoker { toolbox: &agent.toolbox, scope, listener, halt };
+        let (halt, scope) = (Halt(token.as_ref()), &toolbox.scope(run));
+        let invoker = Invoker { toolbox, scope, listener, halt };
         let journal = journal.map(|journal| journal as &mut dyn Journal);
-        let mut executor = Executor::new(invoker, journal, Unattended::Pause);
-        let mut requester = Requester::new(agent, invoker, output.as_ref());
+        let mut executor = Executor::new(invoker, journal, unattended);
+        let mut requester = agent.map(|agent| Requester::new(agent, invoker, output.as_ref()));
 
         let steps = async {
             run.resume();
@@ -98,12 +117,15 @@ impl<'a> Driver<'a> {
                         None => run.cancel(),
                     }
                 }
-                let step = run.next(&agent.settings.limits);
+                if agent.is_none() && run.round.is_none() && run.stop().is_none() {
+                    run.record(Record::Stopped(Stop::new(StopReason::Answered, "")));
+                }
+                let step = run.next(limits);
                 executor.save(run, Durability::Crash).await?;
-                match step {
-                    Step::Request => requester.request(run, &mut executor).await,
-                    Step::Execute => executor.finish_round(run).await?,
-                    Step::Stop(stop) => return Ok(stop),
+                match (step, &mut requester) {
+                    (Step::Stop(stop), _) => return Ok(stop),
+                    (Step::Request, Some(requester)) => requester.request(run, &mut executor).await,
+                    _ => executor.finish_round(run).await?,
                 }
             }
         };
@@ -130,7 +152,8 @@ impl<'a> IntoFuture for Driver<'a> {
     type IntoFuture = BoxFuture<'a, Stop>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let span = trace::agent(self.run, &*self.agent.0.model);
+        let span =
+            self.agent.map_or_else(Span::none, |agent| trace::agent(self.run, &*agent.0.model));
         let work = self.until_stopped().instrument(span.clone());
         Box::pin(work.inspect(move |stop| trace::agent_ended(&span, stop)))
     }

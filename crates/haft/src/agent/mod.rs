@@ -75,7 +75,7 @@ impl Agent {
     /// # Ok(()) }
     /// ```
     pub fn drive<'a>(&'a self, run: &'a mut Run) -> Driver<'a> {
-        Driver::new(self, run)
+        Driver::new(&self.0.toolbox, Some(self), run)
     }
 
     /// The agent's tools.

@@ -154,7 +154,7 @@ impl<'a> Requester<'a> {
         memo: &mut Memo,
         executor: &mut Executor<'_>,
     ) -> Option<Result<Response, ModelError>> {
-        let Inner { model, settings, .. } = self.agent;
+        let Inner { model, settings, toolbox, .. } = self.agent;
         let listener = self.invoker.listener;
         let inbox = Mutex::new(Vec::new());
         let post = |item| inbox.lock().unwrap_or_else(PoisonError::into_inner).push(item);
@@ -190,7 +190,8 @@ impl<'a> Requester<'a> {
             let streaming = response.is_pending();
             for item in std::mem::take(&mut *inbox.lock().unwrap_or_else(PoisonError::into_inner)) {
                 match item {
-                    Streamed::Call(call) => {
+                    Streamed::Call(mut call) => {
+                        toolbox.unwrap_call(&mut call);
                         let permitted = streaming && run.may_start(&call, calls, expected);
                         executor.start_early(call, permitted, run);
                         calls += 1;
@@ -206,7 +207,9 @@ impl<'a> Requester<'a> {
             }
             response
         });
-        let response = self.invoker.halt.unless_fired(with_early_reads).await?;
+        let mut response = self.invoker.halt.unless_fired(with_early_reads).await?;
+        let calls = response.iter_mut().flat_map(|response| &mut response.reply.calls);
+        calls.for_each(|call| toolbox.unwrap_call(call));
         trace::request_ended(&span, &response);
         Some(response)
     }

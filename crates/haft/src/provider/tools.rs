@@ -26,14 +26,6 @@ pub struct WireTool<'a> {
     pub definition: &'a Definition,
 }
 
-impl WireTool<'_> {
-    /// For providers that have no field for examples.
-    pub fn description_with_examples(&self) -> String {
-        let examples = self.definition.examples.iter().map(|e| format!("\nExample arguments: {e}"));
-        examples.fold(self.definition.description.clone(), |text, example| text + &example)
-    }
-}
-
 /// An offer, encoded once for all the runs that share it.
 pub struct EncodedTools {
     /// The items of the `tools` array, without its brackets.

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    CallId, Caller, Content, Decision, Effect, OutputFault, Pending, Reply, Stop, ToolResult, Usage,
+    CallId, Caller, Content, Decision, Effect, OutputFault, Payload, Pending, Reply, Stop,
+    ToolResult, Usage,
 };
 
 /// A record and its time.
@@ -123,4 +124,7 @@ pub struct Execution {
     /// What was changed in the arguments before they were checked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<String>,
+    /// The result as a program takes it, if the tool gave one.
+    #[serde(skip)]
+    pub payload: Option<Arc<Payload>>,
 }

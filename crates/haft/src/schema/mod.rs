@@ -10,6 +10,7 @@ use std::fmt;
 pub use generate::of;
 use jsonschema::Validator;
 use serde_json::Value;
+pub use walk::{each, resolve};
 
 use repair::{Reading, Repair};
 

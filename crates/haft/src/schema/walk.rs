@@ -50,6 +50,32 @@ pub fn each_mut(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
     }
 }
 
+/// Visits a schema and then every schema inside it, each with its JSON pointer.
+pub fn each<'a>(schema: &'a Value, visit: &mut impl FnMut(&str, &'a Object)) {
+    each_below(schema, &mut String::new(), visit);
+}
+
+fn each_below<'a>(schema: &'a Value, at: &mut String, visit: &mut impl FnMut(&str, &'a Object)) {
+    if let Value::Object(schema) = schema {
+        visit(at, schema);
+    }
+    let mut enter = |segments: &[&str], inner| {
+        let length = at.len();
+        segments.iter().for_each(|segment| at.extend(["/", &escape(segment)]));
+        each_below(inner, at, visit);
+        at.truncate(length);
+    };
+    list(schema).iter().enumerate().for_each(|(index, item)| enter(&[&index.to_string()], item));
+    for (keyword, value) in schema.as_object().into_iter().flatten() {
+        if HOLDS_ONE_OR_LIST.contains(&keyword.as_str()) {
+            enter(&[keyword], value);
+        } else if HOLDS_NAMED.contains(&keyword.as_str()) {
+            let named = value.as_object().into_iter().flatten();
+            named.for_each(|(name, inner)| enter(&[keyword, name], inner));
+        }
+    }
+}
+
 /// Follows a `$ref` that is a pointer into the same schema.
 pub fn resolve<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
     let pointer = reference.as_str()?.strip_prefix('#')?;

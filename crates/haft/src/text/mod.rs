@@ -3,12 +3,14 @@
 mod cap;
 mod capture;
 mod secrets;
+mod visible;
 
 pub(crate) use cap::cap;
 pub use capture::Capture;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use secrets::Secrets;
 use serde_json::Value;
+pub use visible::{is_hidden, visible};
 
 /// How much of a value or name an error message quotes, in characters.
 const PREVIEW: usize = 80;

@@ -5,9 +5,10 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::{CallId, Definition, Scope, Secrets, text::Capture};
+use crate::{CallId, Definition, Progress, Scope, Secrets, text::Capture};
 
 /// Output that is checked against a schema must be kept whole, so it has a bound of its own.
 const MAX_CHECKED_CHARACTERS: usize = 4 << 20;
@@ -25,6 +26,8 @@ struct Inner {
     secrets: Secrets,
     /// Made on first use, which also tells the executor that the tool listens.
     cancellation: OnceLock<CancellationToken>,
+    /// Absent if nobody listens.
+    progress: Option<mpsc::Sender<Progress>>,
 }
 
 impl Context {
@@ -33,8 +36,9 @@ impl Context {
         scope: Arc<Scope>,
         tool: Arc<Definition>,
         secrets: Secrets,
+        progress: Option<mpsc::Sender<Progress>>,
     ) -> Self {
-        Self(Arc::new(Inner { id, scope, tool, secrets, cancellation: OnceLock::new() }))
+        Self(Arc::new(Inner { id, scope, tool, secrets, progress, cancellation: OnceLock::new() }))
     }
 
     /// The call's place in its run. With the run's id it makes an idempotency key.
@@ -51,6 +55,15 @@ impl Context {
     /// one more second to return what it has so far; any other is dropped at once.
     pub fn cancellation(&self) -> &CancellationToken {
         self.0.cancellation.get_or_init(CancellationToken::new)
+    }
+
+    /// Tells whoever watches the run how far the call has got. It never waits: reports that come
+    /// faster than they are shown are dropped.
+    pub fn report(&self, mut progress: Progress) {
+        if let Some(sender) = &self.0.progress {
+            progress.message = progress.message.map(|message| self.mask(&message).into_owned());
+            let _ = sender.try_send(progress);
+        }
     }
 
     /// A buffer for output of any length, sized to this tool's output cap.

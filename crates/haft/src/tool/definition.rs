@@ -37,6 +37,8 @@ pub struct Definition {
     pub effect: Effect,
     /// The JSON Schema of its arguments.
     pub parameters: Value,
+    /// Whether that schema is read as it stands, with no defaults and no closing.
+    pub literal: bool,
     /// The JSON Schema of its output.
     pub returns: Option<Value>,
     /// Arguments that the model is shown.
@@ -78,6 +80,7 @@ impl Definition {
             description,
             effect,
             parameters,
+            literal: false,
             returns: None,
             examples: Vec::new(),
             timeout: Duration::from_secs(30),
@@ -90,6 +93,27 @@ impl Definition {
             root: None,
             binding: None,
         }
+    }
+
+    /// What a model is told: the name, description, `input_schema` and any examples.
+    pub fn shown(&self) -> Value {
+        let mut shown = json!({"name": self.name, "description": self.description, "input_schema": self.parameters});
+        if !self.examples.is_empty() {
+            shown["examples"] = json!(self.examples);
+        }
+        shown
+    }
+
+    /// The description, for a format that has no field for examples.
+    pub fn description_with_examples(&self) -> String {
+        let examples =
+            self.examples.iter().map(|example| format!("\nExample arguments: {example}"));
+        examples.fold(self.description.clone(), |text, example| text + &example)
+    }
+
+    /// Whether this caller's roles give them the tool.
+    pub fn is_for(&self, caller: &crate::Caller) -> bool {
+        self.roles.as_ref().is_none_or(|roles| roles.iter().any(|role| caller.roles.contains(role)))
     }
 
     pub(crate) fn writes(&self) -> bool {

@@ -5,6 +5,7 @@ mod definition;
 mod error;
 mod finite;
 mod output;
+mod progress;
 #[doc(hidden)]
 pub mod typed;
 
@@ -18,7 +19,8 @@ use futures_util::{
     TryFutureExt,
     future::{BoxFuture, Either, err},
 };
-pub use output::Output;
+pub use output::{Output, Payload};
+pub use progress::Progress;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -121,6 +123,17 @@ impl Tool {
         self.with(|tool| tool.description = description.into())
     }
 
+    /// Replaces the effect.
+    pub fn effect(self, effect: Effect) -> Self {
+        self.with(|tool| tool.effect = effect)
+    }
+
+    /// Says that the schema is another program's, and means only what JSON Schema says: no
+    /// default is filled in, and a field that it does not list is passed on.
+    pub fn literal(self, literal: bool) -> Self {
+        self.with(|tool| tool.literal = literal)
+    }
+
     /// Arguments to show the model. Each must pass the schema.
     pub fn examples(self, examples: impl IntoIterator<Item = Value>) -> Self {
         self.with(|tool| tool.examples = examples.into_iter().collect())
@@ -192,9 +205,12 @@ impl Tool {
         self.definition.roles.is_some() || self.condition.is_some()
     }
 
+    pub(crate) fn is_conditional(&self) -> bool {
+        self.condition.is_some()
+    }
+
     pub(crate) fn exists_in(&self, scope: &Scope) -> bool {
-        let held = |role: &String| scope.caller.roles.contains(role);
-        self.definition.roles.as_ref().is_none_or(|roles| roles.iter().any(held))
+        self.definition.is_for(&scope.caller)
             && self.condition.as_ref().is_none_or(|condition| condition(scope))
     }
 }

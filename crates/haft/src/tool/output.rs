@@ -1,6 +1,8 @@
 //! What a tool returns.
 
-use serde::Serialize;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Content, Image, ToolError};
@@ -11,6 +13,17 @@ pub struct Output {
     pub(crate) content: Vec<Content>,
     /// Characters that a [`Capture`](crate::text::Capture) dropped from the middle.
     pub(crate) omitted: u64,
+    pub(crate) payload: Option<Arc<Payload>>,
+}
+
+/// A result as a program takes it, with the parts that a model cannot. It is not stored, and is
+/// dropped if the result is cut or a hook changes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Payload {
+    /// The result as a value. [`Tool::returns`](crate::Tool::returns) applies to this.
+    pub structured: Option<Value>,
+    /// The result as MCP's content blocks, such as audio and resources.
+    pub blocks: Vec<Value>,
 }
 
 impl Output {
@@ -25,11 +38,17 @@ impl Output {
         Ok(text.into())
     }
 
+    /// Adds the same result in the form that an MCP client gets.
+    #[must_use]
+    pub fn with_payload(self, payload: Payload) -> Self {
+        Self { payload: Some(payload.into()), ..self }
+    }
+
     /// This output followed by another. Neighbouring text is joined by a line break.
     #[must_use]
     pub fn and(mut self, more: impl Into<Self>) -> Self {
         let more = more.into();
-        self.omitted += more.omitted;
+        (self.omitted, self.payload) = (self.omitted + more.omitted, None);
         self.content.retain(|piece| !piece.is_blank());
         for piece in more.content.into_iter().filter(|piece| !piece.is_blank()) {
             match (self.content.last_mut(), piece) {
@@ -58,7 +77,7 @@ impl Output {
 
 impl From<Vec<Content>> for Output {
     fn from(content: Vec<Content>) -> Self {
-        Self { content, omitted: 0 }
+        Self { content, ..Self::default() }
     }
 }
 

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use globset::{Glob, GlobSet};
 
-use super::{Compiled, Inner, Toolbox, cache::ResultCache};
+use super::{
+    Compiled, Inner, Search, Toolbox,
+    cache::ResultCache,
+    catalog::{self, Catalog},
+};
 use crate::{
     Approver, BuildError, Definition, Hook, IntoTool, Secrets, Tool, ToolFault,
     schema::{Schema, walk::Types},
@@ -28,6 +32,7 @@ pub struct ToolboxBuilder {
     approver: Option<Box<dyn Approver>>,
     max_concurrent_reads: Option<usize>,
     cache_bytes: Option<u64>,
+    search: Option<Search>,
 }
 
 impl ToolboxBuilder {
@@ -82,28 +87,37 @@ impl ToolboxBuilder {
         Self { cache_bytes: Some(bytes), ..self }
     }
 
+    /// Offers two fixed tools, one to search and one to call, in place of a large catalogue.
+    pub fn search(self, search: Search) -> Self {
+        Self { search: Some(search), ..self }
+    }
+
     /// Refuses duplicate names, invalid schemas, invalid examples and settings that do not suit
     /// a tool's effect.
     pub fn build(self) -> Result<Toolbox, BuildError> {
-        let bad_glob = |error| BuildError::Setting(format!("allow: {error}"));
-        let globs: Result<Vec<_>, _> = self.allow.iter().map(|glob| Glob::new(glob)).collect();
-        let allow = globs.and_then(GlobSet::new).map_err(bad_glob)?;
+        let allow = glob_set("allow", &self.allow)?;
+        let keep = glob_set("keep", self.search.as_ref().map_or(&[], |search| &search.keep))?;
+        let threshold = self.search.map(|search| search.threshold);
+        let search_threshold =
+            threshold.filter(|bytes| catalog::exceeds(*bytes, self.tools.iter()));
+        let catalog = Catalog::new(self.tools);
+        let stand_ins = search_threshold.into_iter().flat_map(|_| catalog.stand_ins());
 
         let (mut tools, mut by_name) = (Vec::new(), HashMap::default());
-        for tool in self.tools {
+        for tool in catalog.tools.iter().cloned().chain(stand_ins) {
             let definition = tool.definition.clone();
             let refuse = |fault| BuildError::Tool { name: definition.name.clone(), fault };
             if by_name.insert(definition.name.clone(), tools.len()).is_some() {
                 return Err(refuse(ToolFault::DuplicateName));
             }
-            check_settings(&definition).map_err(refuse)?;
-            let returns = definition.returns.clone().map(Schema::new).transpose();
+            let (parameters, returns) = compile(&definition).map_err(refuse)?;
             let cache_bytes = self.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
             tools.push(Compiled {
-                parameters: compile_parameters(&definition).map_err(refuse)?,
-                returns: returns.map_err(ToolFault::InvalidReturns).map_err(refuse)?,
+                parameters,
+                returns,
                 cache: definition.cache.map(|ttl| ResultCache::new(ttl, cache_bytes)),
                 allowed: allow.is_match(&definition.name),
+                kept: keep.is_match(&definition.name),
                 tool,
             });
         }
@@ -111,6 +125,8 @@ impl ToolboxBuilder {
             restricted: (0..tools.len()).filter(|&at| tools[at].tool.is_restricted()).collect(),
             tools,
             by_name,
+            catalog,
+            search_threshold,
             offers: Default::default(),
             states: self.states,
             secrets: self.secrets,
@@ -123,6 +139,25 @@ impl ToolboxBuilder {
             generation: Default::default(),
         })))
     }
+}
+
+impl Tool {
+    /// Finds what a toolbox would refuse this tool for.
+    pub fn check(&self) -> Result<(), ToolFault> {
+        compile(&self.definition).map(drop)
+    }
+}
+
+fn glob_set(setting: &str, globs: &[String]) -> Result<GlobSet, BuildError> {
+    let globs: Result<Vec<_>, _> = globs.iter().map(|glob| Glob::new(glob)).collect();
+    globs.and_then(GlobSet::new).map_err(|error| BuildError::Setting(format!("{setting}: {error}")))
+}
+
+/// The schemas of the arguments and of the output.
+fn compile(tool: &Definition) -> Result<(Schema, Option<Schema>), ToolFault> {
+    check_settings(tool)?;
+    let returns = tool.returns.clone().map(Schema::new).transpose();
+    Ok((compile_parameters(tool)?, returns.map_err(ToolFault::InvalidReturns)?))
 }
 
 fn check_settings(tool: &Definition) -> Result<(), ToolFault> {

@@ -43,7 +43,8 @@ impl ResultCache {
                 Content::Text(text) => text.len(),
                 Content::Image(image) => image.base64.len(),
             });
-            let bytes = ENTRY_OVERHEAD + key.arguments.len() + sizes.sum::<usize>();
+            let payload = output.payload.iter().flat_map(serde_json::to_vec).map(|json| json.len());
+            let bytes = ENTRY_OVERHEAD + key.arguments.len() + sizes.chain(payload).sum::<usize>();
             u32::try_from(bytes).unwrap_or(u32::MAX)
         };
         let builder = moka::future::Cache::builder().weigher(weigh).max_capacity(max_bytes);

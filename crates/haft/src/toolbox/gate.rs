@@ -80,7 +80,8 @@ impl Toolbox {
     fn unknown_tool(&self, name: &str, scope: &Scope) -> String {
         let offer = self.offer(scope);
         let names = || offer.definitions().iter().map(|tool| tool.name.as_str());
-        let near = near_names(name, names());
+        let existing = self.0.catalog.tools.iter().filter(|tool| tool.exists_in(scope));
+        let near = near_names(name, existing.map(|tool| tool.definition.name.as_str()));
         let advice = match offer.definitions().len() {
             0 => "No tools are available, so answer without one.".into(),
             _ if !near.is_empty() => format!("Did you mean {}?", quoted(near)),
@@ -102,8 +103,11 @@ fn validate<'a>(compiled: &'a Compiled, call: &ToolCall) -> Result<Admitted<'a>,
         return Err(invalid(&format_args!("- {reason}")));
     }
     let mut arguments = call.arguments.clone();
-    let repairs =
-        compiled.parameters.accept(&mut arguments).map_err(|problems| invalid(&problems))?;
+    let repairs = match compiled.tool.definition.literal {
+        true => compiled.parameters.accept_literally(&mut arguments),
+        false => compiled.parameters.accept(&mut arguments),
+    };
+    let repairs = repairs.map_err(|problems| invalid(&problems))?;
     Ok(Admitted { compiled, arguments, repairs })
 }
 

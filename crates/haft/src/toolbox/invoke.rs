@@ -1,21 +1,26 @@
 //! Runs one admitted call: hooks, cache, retries, deadline and panics.
 
 use std::{
+    future::poll_fn,
     panic::AssertUnwindSafe,
     pin::pin,
     sync::Arc,
+    task::Poll,
     time::{Duration, Instant},
 };
 
 use futures_util::FutureExt;
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::mpsc,
+    time::{sleep, timeout},
+};
 use tracing::Instrument;
 
 use super::{Compiled, Halt, Toolbox, cache::ResultCache, finish, gate::Admitted};
 use crate::{
-    CallId, CheckedCall, Context, Definition, Event, Outcome, Output, Scope, ToolCall, ToolError,
-    ToolResult,
+    CallId, CheckedCall, Context, Definition, Event, Outcome, Output, Payload, Scope, ToolCall,
+    ToolError, ToolResult,
     event::Listener,
     run::{self, Execution},
     tool::Failure,
@@ -24,6 +29,7 @@ use crate::{
 
 /// How long a tool that listens for cancellation has to return what it has.
 const GRACE: Duration = Duration::from_secs(1);
+const MAX_WAITING_REPORTS: usize = 64;
 const FIRST_RETRY_WAIT: Duration = Duration::from_millis(100);
 const MAX_RETRY_WAIT: Duration = Duration::from_secs(5);
 
@@ -85,8 +91,9 @@ impl Invoker<'_> {
                 _ => Box::pin(self.call_with_hooks(id, compiled, arguments)).await,
             }
         };
-        let Raw { mut result, omitted, cached } = work.instrument(span.clone()).await;
-        finish::prepare_for_model(&mut result, omitted, tool, &self.toolbox.0.secrets);
+        let Raw { mut result, omitted, payload, cached } = work.instrument(span.clone()).await;
+        let secrets = &self.toolbox.0.secrets;
+        let whole = finish::prepare_for_model(&mut result, omitted, tool, secrets);
         trace::tool_ended(&span, result.outcome);
 
         let execution = Execution {
@@ -97,6 +104,7 @@ impl Invoker<'_> {
             untrusted: tool.untrusted && result.outcome != Outcome::NotRun,
             root: tool.root.clone().filter(|_| !tool.outbound),
             repairs,
+            payload: payload.filter(|_| whole).and_then(|it| finish::mask_payload(it, secrets)),
         };
         self.announce(call, Done { id, result: result.into(), execution })
     }
@@ -124,6 +132,7 @@ impl Invoker<'_> {
             }
         }
         let mut raw = self.call(id, compiled, arguments.clone()).await;
+        let before = raw.payload.as_ref().map(|_| raw.result.clone());
         for hook in self.toolbox.hooks() {
             let work = async { hook.after_call(&checked, &mut raw.result).await };
             if self.bounded(tool.timeout, work).await.is_err() {
@@ -133,6 +142,8 @@ impl Invoker<'_> {
                 return Raw::from_call(Err(ToolError::cut_short(withheld)), tool);
             }
         }
+        // What a hook has redacted must not leave by the other way.
+        raw.payload.take_if(|_| before.as_ref() != Some(&raw.result));
         raw
     }
 
@@ -190,9 +201,23 @@ impl Invoker<'_> {
     ) -> Result<Output, ToolError> {
         let Compiled { tool, returns, .. } = compiled;
         let secrets = self.toolbox.0.secrets.clone();
-        let context = Context::new(id, self.scope.clone(), tool.definition.clone(), secrets);
+        let (reporter, reports) =
+            self.listener.0.map(|_| mpsc::channel(MAX_WAITING_REPORTS)).unzip();
+        let context =
+            Context::new(id, self.scope.clone(), tool.definition.clone(), secrets, reporter);
         let mut running = CancelOnDrop(Some(&context));
-        let mut work = pin!(async { (tool.handler)(arguments, context.clone()).await });
+        let mut work = pin!(async {
+            let mut work = (tool.handler)(arguments, context.clone());
+            let Some(mut reports) = reports else { return work.await };
+            poll_fn(|task| {
+                let outcome = work.poll_unpin(task);
+                while let Poll::Ready(Some(progress)) = reports.poll_recv(task) {
+                    self.listener.emit(|| Event::Progress { id, progress });
+                }
+                outcome
+            })
+            .await
+        });
 
         let interruption = match self.bounded(tool.definition.timeout, &mut work).await {
             Ok(outcome) => {
@@ -236,12 +261,13 @@ impl Invoker<'_> {
 struct Raw {
     result: ToolResult,
     omitted: u64,
+    payload: Option<Arc<Payload>>,
     cached: bool,
 }
 
 impl Raw {
-    fn new(outcome: Outcome, Output { content, omitted }: Output) -> Self {
-        Self { result: ToolResult { content, outcome }, omitted, cached: false }
+    fn new(outcome: Outcome, Output { content, omitted, payload }: Output) -> Self {
+        Self { result: ToolResult { content, outcome }, omitted, payload, cached: false }
     }
 
     fn from_call(outcome: Result<Output, ToolError>, tool: &Definition) -> Self {

@@ -2,6 +2,7 @@
 
 mod builder;
 mod cache;
+mod catalog;
 mod executor;
 mod finish;
 mod gate;
@@ -15,6 +16,7 @@ use std::{
 };
 
 pub use builder::ToolboxBuilder;
+pub use catalog::Search;
 pub(crate) use executor::{Executor, Unattended};
 use foldhash::HashMap;
 pub(crate) use halt::Halt;
@@ -26,6 +28,7 @@ use crate::{
     scope::States,
 };
 use cache::{Generation, ResultCache};
+use catalog::Catalog;
 
 /// How many distinct sets of tools stay encoded.
 const MAX_OFFERS: usize = 64;
@@ -38,7 +41,11 @@ const MAX_OFFERS: usize = 64;
 pub struct Toolbox(Arc<Inner>);
 
 struct Inner {
+    /// Those of the catalogue, and then any that stand in for them.
     tools: Vec<Compiled>,
+    catalog: Arc<Catalog>,
+    /// Set if some caller's tools may be too many to show.
+    search_threshold: Option<usize>,
     by_name: HashMap<String, usize>,
     /// The tools that are absent for some callers or at some times.
     restricted: Vec<usize>,
@@ -60,6 +67,8 @@ struct Compiled {
     cache: Option<ResultCache>,
     /// Whether it needs no approval.
     allowed: bool,
+    /// Whether it is shown beside the tool that searches.
+    kept: bool,
 }
 
 impl Toolbox {
@@ -70,7 +79,7 @@ impl Toolbox {
 
     /// Every tool, whoever may use it.
     pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
-        self.0.tools.iter().map(|compiled| compiled.tool.definition())
+        self.0.catalog.tools.iter().map(Tool::definition)
     }
 
     pub(crate) fn hooks(&self) -> &[Box<dyn Hook>] {
@@ -100,16 +109,30 @@ impl Toolbox {
     }
 
     fn make_offer(&self, present: &[bool]) -> Offer {
+        let (own, stand_ins) = self.0.tools.split_at(self.0.catalog.tools.len());
         let mut present = present.iter();
-        let (mut definitions, mut needs) = (Vec::new(), Vec::new());
-        for Compiled { tool, .. } in &self.0.tools {
-            if !tool.is_restricted() || present.next() == Some(&true) {
-                definitions.push(tool.definition.clone());
-                let lacking = tool.needs.iter().filter(|(id, _)| self.0.states.find(*id).is_none());
-                needs.extend(lacking.map(|need| (*need, tool.definition.name.clone())));
-            }
+        let (existing, absent): (Vec<_>, Vec<_>) =
+            own.iter().partition(|it| !it.tool.is_restricted() || present.next() == Some(&true));
+
+        let mut needs = Vec::new();
+        for Compiled { tool, .. } in &existing {
+            let lacking = tool.needs.iter().filter(|(id, _)| self.0.states.find(*id).is_none());
+            needs.extend(lacking.map(|need| (*need, tool.definition.name.clone())));
         }
         needs.dedup_by_key(|(need, _)| *need);
+
+        // Tools that come and go within a run must not change what is shown.
+        let fleeting = absent.iter().filter(|it| it.tool.is_conditional());
+        let weighed = existing.iter().chain(fleeting).map(|it| &it.tool);
+        let crowded = self.0.search_threshold.is_some_and(|bytes| catalog::exceeds(bytes, weighed));
+        let shown = existing.iter().filter(|it| !crowded || it.kept);
+        let mut definitions: Vec<_> = shown.map(|it| it.tool.definition.clone()).collect();
+        if let (true, [search, call]) = (crowded, stand_ins) {
+            let lasting = existing.iter().map(|it| &it.tool).filter(|tool| !tool.is_conditional());
+            let search =
+                catalog::with_outline(&search.tool.definition, &lasting.collect::<Vec<_>>());
+            definitions.extend([search, call.tool.definition.clone()]);
+        }
         Offer::new(definitions, needs)
     }
 

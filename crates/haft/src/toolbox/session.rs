@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::{Executor, Halt, Invoker, Toolbox, Unattended};
 use crate::{
-    Caller, Definition, Message, Reply, Run, ToolCall, ToolResult, Usage, event::Listener,
+    Caller, Definition, Driver, Message, Reply, Run, ToolCall, ToolResult, Usage, event::Listener,
     run::Record,
 };
 
 /// What the gate must remember about one conversation: its caller, whether the model has seen
 /// untrusted text, and any unknown outcomes and standing approvals. It keeps no history.
 #[derive(Clone, Debug, Default)]
-pub struct Session(Run);
+pub struct Session(pub(super) Run);
 
 impl Session {
     /// A conversation that has seen nothing yet.
@@ -42,6 +42,35 @@ impl Toolbox {
         self.offer(&self.scope(&session.0)).definitions().to_vec()
     }
 
+    /// The tools that exist in this session now, whether they are shown or searched for.
+    pub fn available(&self, session: &Session) -> Vec<Arc<Definition>> {
+        let scope = self.scope(&session.0);
+        let existing = self.0.catalog.tools.iter().filter(|tool| tool.exists_in(&scope));
+        existing.map(|tool| tool.definition.clone()).collect()
+    }
+
+    /// Adds calls to a run as if a model had made them, for [`drive`](Self::drive) to execute.
+    /// Any calls that are still open are cancelled first.
+    pub fn submit(&self, calls: impl IntoIterator<Item = ToolCall>, run: &mut Run) {
+        if run.round.is_some() {
+            // The last batch was dropped midway, perhaps inside a write.
+            run.cancel();
+        }
+        if run.stop().is_some() {
+            run.record(Record::Resumed);
+        }
+        let mut calls: Vec<_> = calls.into_iter().map(Arc::new).collect();
+        calls.iter_mut().for_each(|call| self.unwrap_call(call));
+        let reply = Reply { calls, ..Reply::default() }.into();
+        run.record(Record::Replied { reply, usage: Usage::default(), paused: false });
+    }
+
+    /// Executes a run's open calls, with all that a [`Driver`] offers but a model. The run stops
+    /// as answered once each has its result.
+    pub fn drive<'a>(&'a self, run: &'a mut Run) -> Driver<'a> {
+        Driver::new(self, None, run)
+    }
+
     /// Runs one reply's calls, and returns one result for each, in call order. A call that needs
     /// approval and gets none is an error result. Drop the future to cancel.
     ///
@@ -68,14 +97,8 @@ impl Toolbox {
         session: &mut Session,
     ) -> Vec<ToolResult> {
         let run = &mut session.0;
-        if run.round.is_some() {
-            // The last batch was dropped midway, perhaps inside a write.
-            run.cancel();
-            run.resume();
-        }
+        self.submit(calls, run);
         run.forget_history();
-        let reply = Reply { calls: calls.into_iter().map(Arc::new).collect(), ..Reply::default() };
-        run.record(Record::Replied { reply: reply.into(), usage: Usage::default(), paused: false });
 
         let scope = &self.scope(run);
         let invoker = Invoker { toolbox: self, scope, listener: Listener(None), halt: Halt(None) };

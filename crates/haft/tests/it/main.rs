@@ -11,6 +11,7 @@ mod invariants;
 mod limits;
 mod quirks;
 mod recordings;
+mod search;
 mod structured;
 mod support;
 mod tool_macro;

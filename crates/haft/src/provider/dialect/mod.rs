@@ -22,7 +22,9 @@ use super::{
     json::{self, Json},
     tools::{WireFormat, WireTool, wire_name},
 };
-use crate::{Content, Image, Reply, ToolCall, ToolChoice, ToolResult, model::Finish};
+use crate::{
+    Content, Image, Reply, ToolCall, ToolChoice, ToolResult, call::WRAPPER, model::Finish,
+};
 
 type Decoded<T = ()> = Result<T, Box<Failure>>;
 
@@ -127,7 +129,7 @@ pub struct Exchange<'a> {
 struct Pair<'a> {
     id: Cow<'a, str>,
     name: Cow<'a, str>,
-    call: &'a ToolCall,
+    call: Cow<'a, ToolCall>,
     result: &'a ToolResult,
 }
 
@@ -142,7 +144,8 @@ impl Exchange<'_> {
                     format!("h{:0width$x}{position:03x}", self.index, width = ID_LENGTH - 4).into()
                 }
             };
-            Pair { id, name: wire_name(&call.name, self.rules), call, result }
+            let name = wire_name(if call.wrapped { WRAPPER } else { &call.name }, self.rules);
+            Pair { id, name, call: call.as_made(), result }
         })
     }
 

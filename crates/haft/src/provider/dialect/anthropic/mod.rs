@@ -70,7 +70,7 @@ impl Dialect for Messages {
         let encode = |(index, tool): (usize, WireTool)| {
             let (description, examples) = match concessions.has(Concession::ExamplesInDescriptions)
             {
-                true => (tool.description_with_examples(), &[][..]),
+                true => (tool.definition.description_with_examples(), &[][..]),
                 false => (tool.definition.description.clone(), &tool.definition.examples[..]),
             };
             Value::Object(object([

@@ -60,7 +60,7 @@ impl Dialect for Chat {
         let encode = |tool: WireTool| {
             let function = object([
                 ("name", Some(tool.name.as_ref().into())),
-                ("description", Some(tool.description_with_examples().into())),
+                ("description", Some(tool.definition.description_with_examples().into())),
                 ("parameters", Some(tool.schema)),
                 ("strict", tool.strict.then_some(true.into())),
             ]);

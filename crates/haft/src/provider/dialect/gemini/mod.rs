@@ -65,7 +65,7 @@ impl Dialect for GenerateContent {
     }
 
     fn tools(&self, tools: Vec<WireTool>, _: Concessions) -> Vec<Value> {
-        let declare = |tool: WireTool| json!({"name": tool.name, "description": tool.description_with_examples(), "parametersJsonSchema": tool.schema});
+        let declare = |tool: WireTool| json!({"name": tool.name, "description": tool.definition.description_with_examples(), "parametersJsonSchema": tool.schema});
         vec![json!({"functionDeclarations": tools.into_iter().map(declare).collect::<Value>()})]
     }
 

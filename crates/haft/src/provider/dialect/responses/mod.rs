@@ -48,7 +48,7 @@ impl Dialect for Responses {
             json!({
                 "type": "function",
                 "name": tool.name,
-                "description": tool.description_with_examples(),
+                "description": tool.definition.description_with_examples(),
                 "parameters": tool.schema,
                 "strict": tool.strict,
             })

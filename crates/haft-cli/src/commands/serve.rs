@@ -1,0 +1,68 @@
+//! `haft serve`.
+
+use std::{net::Ipv4Addr, pin::pin};
+
+use haft::{CancellationToken, Toolbox, Value};
+use haft_journal::{Recorder, Store};
+use haft_mcp::Server;
+use tokio::net::TcpListener;
+
+use crate::{
+    arguments::Serve,
+    failure::{Exit, Failure, Result},
+    manifest::Manifest,
+    signals::{Received, Signals},
+    terminal,
+};
+
+pub async fn serve(
+    store: &Store,
+    Serve { http, no_auth, search, file, identity, allow }: Serve,
+) -> Result {
+    let (mut manifest, caller) =
+        (Manifest::load(file.file.as_deref()).await?, identity.into_caller());
+    manifest.check_names(&caller, &allow.globs)?;
+    manifest.search.take_if(|_| !search);
+    let http = match http {
+        Some(address) => Some((manifest.access(&caller, no_auth)?, listen(&address).await?)),
+        None => None,
+    };
+    // Approval is asked of the client, and never at the server's terminal.
+    let toolbox = manifest.toolbox_from(Toolbox::builder(), &allow.globs)?;
+    let recorder = Recorder::new(store.clone(), Value::Null, manifest.environment.secrets()?);
+    let (journals, shutdown) = (recorder.clone(), CancellationToken::new());
+    let server = Server::new(toolbox).journal(move || journals.journal()).cancel_on(&shutdown);
+    let server = manifest.instructions()?.into_iter().fold(server, Server::instructions);
+
+    let mut signals = Signals::listen()?;
+    let mut serving = pin!(async {
+        let Some((access, listener)) = http else { return Ok(server.stdio(caller).await?) };
+        let address = listener.local_addr()?;
+        access.check(address)?;
+        terminal::print(&format!("http://{address}/mcp\n"))?;
+        Ok::<_, Failure>(server.http(listener, access).await?)
+    });
+    let mut exit = Exit::Done;
+    let outcome = loop {
+        tokio::select! {
+            outcome = &mut serving => break outcome,
+            signal = signals.next() => if signal == Received::Interrupt { exit = Exit::Interrupted },
+        }
+        shutdown.cancel();
+    };
+    recorder.flush().await.map_err(Failure::failed)?;
+    outcome.map(|()| exit)
+}
+
+/// A port without a host is on loopback.
+async fn listen(address: &str) -> Result<TcpListener> {
+    let listener = match address.trim_start_matches(':').parse::<u16>() {
+        Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await,
+        Err(_) => TcpListener::bind(address).await,
+    };
+    listener.map_err(|error| {
+        Failure::usage(format!(
+            "cannot listen at {address}: {error}; give a free port, or HOST:PORT"
+        ))
+    })
+}

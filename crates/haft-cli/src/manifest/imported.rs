@@ -1,0 +1,157 @@
+//! Reads the lists of MCP servers that desktop clients and editors keep as JSON.
+
+use std::path::Path;
+
+use haft::{Value, json};
+use haft_mcp::{Client, Command};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use toml::Spanned;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{
+    Loader,
+    fault::{At, Fault},
+    format::Text,
+};
+use crate::files;
+
+/// Where the clients keep the list.
+const PLACES: [&str; 3] = ["/mcpServers", "/servers", "/mcp/servers"];
+
+pub struct Imported {
+    /// With the place in the manifest that names the file.
+    pub name: Text,
+    pub client: Client,
+    /// The command, if it has one.
+    pub words: Vec<String>,
+    pub binding: String,
+}
+
+/// Each client has further keys of its own, which are passed over.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Entry {
+    #[serde(rename = "type")]
+    kind: String,
+    disabled: bool,
+    enabled: Option<bool>,
+    command: Option<String>,
+    args: Vec<Value>,
+    env: IndexMap<String, Value>,
+    cwd: Option<String>,
+    #[serde(alias = "serverUrl", alias = "httpUrl")]
+    url: Option<String>,
+    headers: IndexMap<String, Value>,
+}
+
+impl Loader {
+    pub(super) fn import(&mut self, written: &Text) -> Result<Vec<Imported>, Fault> {
+        let path = self.path(written)?;
+        let in_file = |problem| format!("{}: {problem}", path.display());
+        let text = files::read_text(&path).at(written)?;
+        let file: Value = jsonc_parser::parse_to_serde_value(&text, &Default::default())
+            .map_err(|error| in_file(format!("it is not valid JSON: {error}")))
+            .at(written)?;
+        let listed = PLACES.iter().find_map(|place| file.pointer(place)?.as_object());
+        let listed = listed
+            .ok_or_else(|| in_file("it has no `mcpServers` or `servers`".into()))
+            .at(written)?;
+        let import = |(name, entry): (&String, &Value)| {
+            let server = self.import_server(Spanned::new(written.span(), name.clone()), entry);
+            server
+                .map_err(|problem| in_file(format!("server `{name}`: {problem}")))
+                .at(written)
+                .transpose()
+        };
+        listed.iter().filter_map(import).collect()
+    }
+
+    fn import_server(&mut self, name: Text, written: &Value) -> Result<Option<Imported>, String> {
+        let entry = Entry::deserialize(written).map_err(|error| error.to_string())?;
+        if entry.disabled || entry.enabled == Some(false) {
+            return Ok(None);
+        }
+        let (client, words) = match (&entry.command, &entry.url) {
+            _ if entry.kind.eq_ignore_ascii_case("sse") => {
+                return Err("the old SSE transport is not supported; use its Streamable HTTP address, which often ends in /mcp".into());
+            }
+            (Some(program), _) => {
+                let words = std::iter::once(json!(program)).chain(entry.args);
+                let words: Vec<_> =
+                    words.map(|word| self.expand_as_editors_do(&word)).collect::<Result<_, _>>()?;
+                let folder = self.expand_as_editors_do(&entry.cwd.unwrap_or_default().into())?;
+                let command = Command::new(&words).folder(self.folder.join(Path::new(&folder)));
+                let variables = self.secret_values(&name, entry.env)?;
+                let command = variables
+                    .into_iter()
+                    .fold(command, |command, (name, value)| command.env(name, value));
+                (Client::stdio(name.get_ref(), command), words)
+            }
+            (None, Some(url)) => {
+                let url = self.expand_as_editors_do(&json!(url))?;
+                let client =
+                    Client::http(name.get_ref(), &url, self.secret_values(&name, entry.headers)?);
+                (client.map_err(|error| error.to_string())?, Vec::new())
+            }
+            (None, None) => return Err("it needs a `command` or a `url`".into()),
+        };
+        // The entry itself may hold keys, and a binding is stored.
+        let binding = format!("imported {:08x}", xxh3_64(written.to_string().as_bytes()) as u32);
+        Ok(Some(Imported {
+            name,
+            client,
+            words,
+            binding: binding + &self.environment.take_fingerprint(),
+        }))
+    }
+
+    /// These files hold keys in plain text, so the values are masked like any from `env`.
+    fn secret_values(
+        &mut self,
+        server: &Text,
+        written: IndexMap<String, Value>,
+    ) -> Result<Vec<(String, String)>, String> {
+        let read = |(name, value): (String, Value)| {
+            let value = self.expand_as_editors_do(&value)?;
+            let secret = value.strip_prefix("Bearer ").unwrap_or(&value);
+            self.environment.conceal(&format!("{name} of {}", server.get_ref()), secret);
+            Ok((name, value))
+        };
+        written.into_iter().filter(|(_, value)| !value.is_null()).map(read).collect()
+    }
+
+    fn expand_as_editors_do(&mut self, value: &Value) -> Result<String, String> {
+        let Some(mut rest) = value.as_str() else { return Ok(value.to_string()) };
+        let mut expanded = String::new();
+        while let Some((before, after)) = rest.split_once("${")
+            && let Some((inside, after)) = after.split_once('}')
+        {
+            let (name, default) = inside
+                .split_once(":-")
+                .map_or((inside, None), |(name, default)| (name, Some(default)));
+            let value = match name.strip_prefix("env:").unwrap_or(name) {
+                "workspaceFolder" => Some(self.workspace().display().to_string()),
+                "userHome" | "HOME" => std::env::var("HOME").ok(),
+                name if name.starts_with("input:") => {
+                    return Err(format!(
+                        "Haft cannot ask for ${{{name}}}; write ${{env:NAME}} to read a variable"
+                    ));
+                }
+                name => self.environment.read(name),
+            };
+            let value = value.or(default.map(Into::into));
+            expanded += before;
+            expanded += &value
+                .ok_or_else(|| format!("the environment variable in ${{{inside}}} is not set"))?;
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+
+    /// The manifest's folder, or the one above if that is an editor's, such as `.vscode`.
+    fn workspace(&self) -> &Path {
+        let is_editors = [".vscode", ".cursor"].iter().any(|name| self.folder.ends_with(name));
+        self.folder.parent().filter(|_| is_editors).unwrap_or(&self.folder)
+    }
+}

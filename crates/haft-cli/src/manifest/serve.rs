@@ -1,0 +1,50 @@
+//! `[serve]`: who may use the tools over HTTP.
+
+use haft::Caller;
+use haft_mcp::Access;
+
+use super::{Manifest, environment::shown, fault::At};
+use crate::failure::{Failure, Result};
+
+/// Holds a token for the caller that the command line describes.
+const TOKEN_VARIABLE: &str = "HAFT_TOKEN";
+
+impl Manifest {
+    pub fn instructions(&self) -> Result<Option<String>> {
+        self.serve
+            .instructions
+            .as_ref()
+            .map(shown)
+            .transpose()
+            .map_err(|fault| self.source.explain(fault))
+    }
+
+    pub fn access(&mut self, own: &Caller, no_auth: bool) -> Result<Access> {
+        let access = self.serve.hosts.iter().fold(Access::default(), Access::host);
+        let mut access = self.serve.origins.iter().fold(access, Access::origin);
+        if no_auth {
+            return Ok(access.without_token(own.clone()));
+        }
+        for (id, declared) in &self.serve.callers {
+            let caller = Caller { id: Some(id.clone()), roles: declared.roles.clone() };
+            self.check_names(&caller, &[])?;
+            let token = self.environment.expand(declared.token.get_ref()).at(&declared.token);
+            let token = token.map_err(|fault| self.source.explain(fault))?;
+            self.environment.conceal(&format!("the token of {id}"), &token);
+            // Without the line, which may hold the token.
+            access = access
+                .token(&token, caller)
+                .map_err(|error| Failure::usage(format!("[serve.callers.{id}]: {error}")))?;
+        }
+        match self.environment.read(TOKEN_VARIABLE) {
+            Some(token) => Ok(access.token(&token, own.clone())?),
+            None if self.serve.callers.is_empty() => Err(Failure::usage(format!(
+                "HTTP needs a bearer token: set {TOKEN_VARIABLE}, give `[serve.callers.NAME]` a `token` in the manifest, or pass --no-auth"
+            ))),
+            None if *own != Caller::default() => Err(Failure::usage(format!(
+                "--user and --role describe the caller of {TOKEN_VARIABLE} or --no-auth; the manifest's callers have their own `roles`"
+            ))),
+            None => Ok(access),
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The connection to one server, which is made again after it is lost.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use haft::{Context, Progress, Value, text::with_causes};
+use haft_tools::{Command, Service};
+use reqwest::{
+    Url,
+    header::{HeaderName, HeaderValue},
+};
+use rmcp::{
+    ClientHandler, RoleClient,
+    model::{
+        ClientCapabilities, ClientConfig, ClientRequest, ListToolsRequest, PaginatedRequestParams,
+        ProgressNotificationParam, ProgressToken, ProtocolVersion,
+    },
+    service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService},
+    transport::{
+        StreamableHttpClientTransport, async_rw::AsyncRwTransport,
+        streamable_http_client::StreamableHttpClientTransportConfig,
+    },
+};
+
+use super::Client;
+use crate::{Error, MAX_MESSAGE_BYTES};
+
+const MAX_PAGES: usize = 1_000;
+const MAX_TOOLS: usize = 100_000;
+const MAX_CONCURRENT_REQUESTS: usize = 256;
+
+#[derive(Clone, Debug)]
+pub enum Endpoint {
+    Program(Command),
+    Http { url: Url, headers: HashMap<HeaderName, HeaderValue> },
+}
+
+pub struct Link {
+    pub client: Client,
+    current: tokio::sync::Mutex<Arc<Connection>>,
+}
+
+pub struct Connection {
+    pub service: RunningService<RoleClient, Watchers>,
+    program: Option<tokio::sync::Mutex<Service>>,
+    broken: AtomicBool,
+}
+
+/// The calls that are under way, by the token that their progress comes with.
+#[derive(Default)]
+pub struct Watchers(Mutex<HashMap<ProgressToken, Context>>);
+
+impl Watchers {
+    pub fn lock(&self) -> MutexGuard<'_, HashMap<ProgressToken, Context>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ClientHandler for Watchers {
+    fn get_info(&self) -> ClientConfig {
+        ClientConfig::new(ClientCapabilities::default(), crate::implementation())
+            .with_protocol_version(ProtocolVersion::V_2025_11_25)
+    }
+
+    async fn on_progress(
+        &self,
+        said: ProgressNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
+        if let Some(call) = self.lock().get(&said.progress_token) {
+            call.report(Progress { done: said.progress, total: said.total, message: said.message });
+        }
+    }
+}
+
+impl Link {
+    /// Also returns the server's list of tools.
+    pub async fn open(client: Client) -> Result<(Self, Vec<Value>), Error> {
+        let (connection, listed) = Connection::open(&client).await?;
+        Ok((Self { client, current: Arc::new(connection).into() }, listed))
+    }
+
+    /// A connection that is not known to be lost.
+    pub async fn connection(&self) -> Result<Arc<Connection>, Error> {
+        let mut current = self.current.lock().await;
+        if current.is_lost() {
+            *current = Box::pin(Connection::open(&self.client)).await?.0.into();
+        }
+        Ok(current.clone())
+    }
+}
+
+impl Connection {
+    async fn open(client: &Client) -> Result<(Self, Vec<Value>), Error> {
+        let mut program = None;
+        let opening = async {
+            let probing = ClientLifecycleMode::Auto {
+                preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+                legacy_version: Some(ProtocolVersion::V_2025_11_25),
+            };
+            let service = match client.endpoint.start(probing, &mut program).await {
+                Ok(service) => service,
+                // Some older servers crash on the probe, or answer it wrongly.
+                Err(_) => {
+                    client.endpoint.start(ClientLifecycleMode::Initialize, &mut program).await?
+                }
+            };
+            // Even a second connection needs the list: it says which arguments go into headers.
+            list_tools(&service).await.map(|listed| (service, listed))
+        };
+        let too_slow = |_| format!("it did not answer within {:?}", client.start_timeout);
+        match tokio::time::timeout(client.start_timeout, opening).await.map_err(too_slow).flatten()
+        {
+            Ok((service, listed)) => Ok((
+                Self { service, program: program.map(Into::into), broken: false.into() },
+                listed,
+            )),
+            Err(reason) => {
+                let reason = client.endpoint.explain(reason, program.as_mut()).await;
+                Err(Error::Unavailable { server: client.name.clone(), reason })
+            }
+        }
+    }
+
+    fn is_lost(&self) -> bool {
+        let has_ended = |program: &tokio::sync::Mutex<Service>| {
+            program.try_lock().is_ok_and(|mut program| program.has_ended())
+        };
+        self.broken.load(Relaxed)
+            || self.service.is_transport_closed()
+            || self.program.as_ref().is_some_and(has_ended)
+    }
+
+    /// Keeps later calls off this connection, and says all that is known about its failure.
+    pub async fn give_up(&self, endpoint: &Endpoint, reason: String) -> String {
+        self.broken.store(true, Relaxed);
+        match &self.program {
+            Some(program) => endpoint.explain(reason, Some(&mut *program.lock().await)).await,
+            None => endpoint.explain(reason, None).await,
+        }
+    }
+}
+
+impl Endpoint {
+    async fn start(
+        &self,
+        lifecycle: ClientLifecycleMode,
+        program: &mut Option<Service>,
+    ) -> Result<RunningService<RoleClient, Watchers>, String> {
+        *program = None;
+        let greeted = match self {
+            Self::Program(command) => {
+                let started = program.insert(command.start().map_err(|error| error.to_string())?);
+                let (read, write) = started.pipes().ok_or("it has no standard streams")?;
+                let transport =
+                    AsyncRwTransport::new(read, write).with_max_line_length(MAX_MESSAGE_BYTES);
+                Watchers::default().serve_with_lifecycle(transport, lifecycle).await
+            }
+            Self::Http { url, headers } => {
+                let client = haft::http::client_for(url).build().map_err(|e| with_causes(&e))?;
+                let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+                    .custom_headers(headers.clone())
+                    .max_concurrent_requests(MAX_CONCURRENT_REQUESTS)
+                    .max_json_response_size(MAX_MESSAGE_BYTES)
+                    .max_sse_event_size(MAX_MESSAGE_BYTES)
+                    // It would send the call again, and that may be a write.
+                    .reinit_on_expired_session(false);
+                let transport = StreamableHttpClientTransport::with_client(client, config);
+                Watchers::default().serve_with_lifecycle(transport, lifecycle).await
+            }
+        };
+        greeted.map_err(|error| super::call::describe(&error))
+    }
+
+    async fn explain(&self, reason: String, program: Option<&mut Service>) -> String {
+        match (self, program) {
+            (Self::Http { url, .. }, _) => {
+                reason.replace(url.as_str(), &haft::http::without_credentials(url.as_str()))
+            }
+            (_, Some(program)) => format!("{reason}. {}", program.last_words().await),
+            _ => reason,
+        }
+    }
+}
+
+/// As plain JSON, because one malformed tool would keep a typed list from being read at all.
+async fn list_tools(service: &RunningService<RoleClient, Watchers>) -> Result<Vec<Value>, String> {
+    let (mut tools, mut cursor) = (Vec::new(), None);
+    for _ in 0..MAX_PAGES {
+        let request =
+            ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+        let page = service.send_request(ClientRequest::ListToolsRequest(request)).await;
+        let page = page.map_err(|error| {
+            format!("it did not list its tools: {}", super::call::describe(&error))
+        })?;
+        let mut page = serde_json::to_value(page).map_err(|error| error.to_string())?;
+        let listed = page.get_mut("tools").and_then(Value::as_array_mut);
+        tools.append(listed.ok_or("its answer to `tools/list` has no `tools`")?);
+        cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(str::to_owned);
+        if tools.len() > MAX_TOOLS {
+            break;
+        } else if cursor.is_none() {
+            return Ok(tools);
+        }
+    }
+    Err(format!("it lists more than {MAX_TOOLS} tools, or more than {MAX_PAGES} pages of them"))
+}

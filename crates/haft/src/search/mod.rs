@@ -1,0 +1,7 @@
+//! Finds tools by what they are for, without a model.
+
+mod index;
+mod words;
+
+pub use index::Index;
+pub use words::{stem, words};

@@ -1,0 +1,149 @@
+//! Two fixed tools that stand in for a catalogue too large to show.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Toolbox;
+use crate::{
+    Context, Definition, Effect, Scope, Session, Tool, ToolCall, ToolError, call::WRAPPER,
+    search::Index,
+};
+
+const SEARCH: &str = "search_tools";
+const DEFAULT_MATCHES: usize = 5;
+const MAX_MATCHES: usize = 20;
+/// A definition that is cut cannot be called, so the usual cap on output is too low.
+const MAX_OUTPUT: usize = 200_000;
+const MAX_GROUPS_NAMED: usize = 30;
+
+/// When a toolbox offers `search_tools` and `call_tool` in place of its tools. The two never
+/// change, so the prompt cache and thinking blocks stay valid.
+#[derive(Clone, Debug)]
+pub struct Search {
+    /// The size of a caller's definitions, in bytes, past which they are not shown. The default
+    /// is 40,000, which is about 10,000 tokens.
+    pub threshold: usize,
+    /// Globs of the tools that are shown all the same.
+    pub keep: Vec<String>,
+}
+
+impl Default for Search {
+    fn default() -> Self {
+        Self { threshold: 40_000, keep: Vec::new() }
+    }
+}
+
+/// Every tool of a toolbox, indexed on the first search.
+pub(super) struct Catalog {
+    pub tools: Vec<Tool>,
+    index: OnceLock<Index>,
+}
+
+#[derive(Deserialize)]
+struct Query {
+    query: String,
+    limit: Option<usize>,
+}
+
+impl Catalog {
+    pub fn new(tools: Vec<Tool>) -> Arc<Self> {
+        Arc::new(Self { tools, index: OnceLock::new() })
+    }
+
+    fn search(&self, query: &str, limit: usize, scope: &Scope) -> Vec<Arc<Definition>> {
+        let index = self.index.get_or_init(|| Index::new(self.tools.iter().map(Tool::definition)));
+        let found = index.search(query, limit, |at| self.tools[at].exists_in(scope));
+        found.into_iter().map(|at| self.tools[at].definition.clone()).collect()
+    }
+
+    /// The tool that searches and the tool that calls.
+    pub fn stand_ins(self: &Arc<Self>) -> [Tool; 2] {
+        let catalog = self.clone();
+        let search = move |arguments, context: Context| {
+            let found = serde_json::from_value(arguments).map(|Query { query, limit }| {
+                describe(&catalog.search(&query, limit.unwrap_or(DEFAULT_MATCHES), &context))
+            });
+            async { Ok(found?) }
+        };
+        let search = Tool::new(
+            SEARCH,
+            "Finds tools by what they do. Use it before you say that something cannot be done. \
+             Returns the best matches, each with its name and the schema of its arguments, or says \
+             that none matched. Run a match with `call_tool`.",
+            Effect::Read,
+            json!({"required": ["query"], "properties": {
+                "query": {"type": "string", "description": "The task in a few words, such as \"list open issues\", or a tool's name."},
+                "limit": {"type": "integer", "minimum": 1, "maximum": MAX_MATCHES, "default": DEFAULT_MATCHES, "description": "How many matches to return."},
+            }}),
+            search,
+        );
+        // A call that names a tool is unwrapped, and never gets here.
+        let refuse = |_, _| async { Err::<(), _>(ToolError::new("Name the tool to run.")) };
+        let call = Tool::new(
+            WRAPPER,
+            "Runs a tool that `search_tools` found, and returns that tool's result. Search first \
+             if you have not seen the tool's schema.",
+            // To an MCP client, it can do whatever any tool can.
+            Effect::Destructive,
+            json!({"required": ["name"], "properties": {
+                "name": {"type": "string", "description": "The tool's exact name."},
+                "arguments": {"type": "object", "additionalProperties": true, "description": "The tool's arguments, as its schema asks."},
+            }}),
+            refuse,
+        );
+        [search.max_output(MAX_OUTPUT), call]
+    }
+}
+
+fn describe(found: &[Arc<Definition>]) -> Value {
+    match found {
+        [] => "No tool matches. Try other words.".into(),
+        _ => found.iter().map(|tool| tool.shown()).collect(),
+    }
+}
+
+/// Whether these definitions take more than `threshold` bytes.
+pub(super) fn exceeds<'a>(threshold: usize, mut tools: impl Iterator<Item = &'a Tool>) -> bool {
+    let add = |sum: usize, tool: &Tool| {
+        Some(sum + tool.definition.shown().to_string().len()).filter(|sum| *sum <= threshold)
+    };
+    tools.try_fold(0, add).is_none()
+}
+
+/// Tells the model roughly what a search can find: the commonest first words of the names.
+pub(super) fn with_outline(search: &Definition, hidden: &[&Tool]) -> Arc<Definition> {
+    let mut groups = BTreeMap::new();
+    for name in hidden.iter().map(|tool| &tool.definition.name) {
+        *groups.entry(name.split(['_', '.', '-']).next().unwrap_or(name)).or_insert(0) += 1;
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let named = groups.iter().take(MAX_GROUPS_NAMED).map(|(name, n)| format!("{name} ({n})"));
+    let description = format!(
+        "{} There are {} tools. Their names begin with: {}{}.",
+        search.description,
+        hidden.len(),
+        named.collect::<Vec<_>>().join(", "),
+        if groups.len() > MAX_GROUPS_NAMED { " and more" } else { "" },
+    );
+    Arc::new(Definition { description, ..search.clone() })
+}
+
+impl Toolbox {
+    /// Up to `limit` of the session's tools that match a query, best first.
+    pub fn search(&self, query: &str, limit: usize, session: &Session) -> Vec<Arc<Definition>> {
+        self.0.catalog.search(query, limit, &self.scope(&session.0))
+    }
+
+    /// Replaces a call of `call_tool` with the call inside it, so that all else sees that one.
+    pub(crate) fn unwrap_call(&self, call: &mut Arc<ToolCall>) {
+        if let Some(inner) = self.0.search_threshold.and_then(|_| call.unwrapped()) {
+            *call = inner.into();
+        }
+    }
+}
