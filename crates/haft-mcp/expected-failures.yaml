@@ -3,6 +3,7 @@
 server:
   # Haft serves tools, and no resources, prompts or completions of their arguments.
   - completion-complete
+  - sep-2164-resource-not-found
   - resources-list
   - resources-read-text
   - resources-read-binary
@@ -27,6 +28,10 @@ server:
   - input-required-result-multiple-input-requests
   - input-required-result-multi-round
   - input-required-result-capability-check
+  # A warning: an answer that comes without the state of its question approves nothing.
+  - input-required-result-ignore-extra-params
+  # A warning: it never closes a stream in the middle of a call.
+  - server-sse-polling
   # It needs no capability: a client that cannot be asked gets a refusal that its model can read.
   - server-stateless:sep-2575-server-rejects-undeclared-capability
   - server-stateless:sep-2575-missing-capability-http-400

@@ -147,7 +147,7 @@ fn main() {
         let (stdio, alone) = on_stdio(start(folder, &words), tool);
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let flags = if words[0] == HAFT { &["--no-auth", "--http"][..] } else { &[] };
-        let mut server = start(folder, &[&words, flags, &[&port.to_string()]].concat());
+        let mut server = start(folder, &[&words, flags, &[&*port.to_string()]].concat());
         let http = on_http(port, tool);
         server.kill().unwrap();
         server.wait().unwrap();

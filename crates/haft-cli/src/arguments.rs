@@ -4,6 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use haft::{CallId, Caller, provider::Api};
+use haft_diagnose::lint::Ignore;
 use serde::{Deserialize, Serialize};
 
 /// Runs a language model with the tools that haft.toml lists.
@@ -37,7 +38,7 @@ pub enum Command {
     /// Hold a conversation, one prompt to a line
     Chat {
         /// Go on with a stored run, with its own manifest, model and caller
-        #[arg(long, value_name = "RUN", conflicts_with_all = ["user", "roles", "Options"])]
+        #[arg(long, value_name = "RUN", conflicts_with_all = ["user", "roles", "ModelOptions", "max_rounds", "output_schema"])]
         resume: Option<String>,
         #[command(flatten)]
         start: Start,
@@ -63,6 +64,12 @@ pub enum Command {
     Call(Call),
     /// Offer the tools as an MCP server
     Serve(Serve),
+    /// Find faults in tool definitions
+    Lint(Lint),
+    /// Find faults in a conversation
+    Check(Check),
+    /// Count a model's wrong calls, without running any tool
+    Eval(Eval),
     /// List stored runs, newest first
     Runs {
         /// How many to list
@@ -97,6 +104,8 @@ pub enum Command {
         #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
         older_than: Option<Duration>,
     },
+    /// Print a script that completes this command in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -115,6 +124,21 @@ pub struct Start {
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Options {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub request: ModelOptions,
+    /// The most replies with calls
+    #[arg(long, value_name = "N")]
+    pub max_rounds: Option<u32>,
+    /// A JSON Schema that the answer must fit
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    pub output_schema: Option<PathBuf>,
+}
+
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModelOptions {
     /// The model, in place of the manifest's
     #[arg(long, short, value_name = "PROVIDER:NAME")]
     pub model: Option<String>,
@@ -127,16 +151,9 @@ pub struct Options {
     /// The budget of each reply
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub max_tokens: Option<u32>,
-    /// The most replies with calls
-    #[arg(long, value_name = "N")]
-    pub max_rounds: Option<u32>,
     /// Whether the model may, must or must not call a tool first
     #[arg(long, value_name = "auto|any|none|NAME")]
     pub tool_choice: Option<String>,
-    /// A JSON Schema that the answer must fit
-    #[arg(long, value_name = "FILE")]
-    #[serde(skip)]
-    pub output_schema: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -176,6 +193,92 @@ pub struct Serve {
 }
 
 #[derive(Args)]
+pub struct Lint {
+    /// Manifests, or JSON with tools in any dialect, or - for standard input [default: ./haft.toml]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Also apply the limits of anthropic, openai or gemini
+    #[arg(long, value_name = "NAME")]
+    pub provider: Option<Api>,
+    /// Silence a rule, or silence it for some tools with RULE:GLOB (repeatable)
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    pub ignore: Vec<Ignore>,
+    /// Fail on warnings too
+    #[arg(long)]
+    pub deny_warnings: bool,
+    /// Say what a rule finds and why, or what every rule does
+    #[arg(long, value_name = "RULE", num_args = 0..=1, exclusive = true)]
+    pub explain: Option<Option<String>>,
+    #[command(flatten)]
+    pub file: ManifestPath,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// A request or a list of messages as JSON, - for standard input, or a stored run's id
+    #[arg(value_name = "FILE")]
+    pub input: PathBuf,
+    /// Print the conversation with its history repaired
+    #[arg(long)]
+    pub fix: bool,
+    /// anthropic, openai, openai-chat or gemini [default: detected]
+    #[arg(long)]
+    pub dialect: Option<Api>,
+    /// The model's name, if the request does not give it
+    #[arg(long, short, value_name = "NAME")]
+    pub model: Option<String>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    /// JSON Lines, in Haft's format or BFCL's
+    pub cases: PathBuf,
+    /// Run the same cases on a second manifest, and compare
+    #[arg(long, value_name = "OTHER.toml")]
+    pub against: Option<PathBuf>,
+    /// BFCL's answers [default: in possible_answer, beside the cases]
+    #[arg(long, value_name = "FILE")]
+    pub answers: Option<PathBuf>,
+    /// How often to try each case
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1000))]
+    pub repeats: u16,
+    /// How many requests to make at once
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..=1000))]
+    pub concurrency: u16,
+    /// Take only the first N cases
+    #[arg(long, short = 'n', value_name = "N")]
+    pub limit: Option<usize>,
+    /// Fail unless this share is right, such as 0.9 or 90%
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
+    pub min_pass: Option<f64>,
+    /// Start over, and do not reuse the trials of an unfinished eval
+    #[arg(long)]
+    pub fresh: bool,
+    #[command(flatten)]
+    pub file: ManifestPath,
+    #[command(flatten)]
+    pub options: ModelOptions,
+    #[command(flatten)]
+    pub identity: Identity,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+fn parse_share(text: &str) -> Result<f64, &'static str> {
+    let share = text
+        .strip_suffix('%')
+        .map_or(text.parse(), |percent| percent.parse().map(|percent: f64| percent / 100.0));
+    share
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or("write a share from 0 to 1, or a percentage such as 90%")
+}
+
+#[derive(Args)]
 pub struct Resume {
     /// The run's id, or the start of it
     pub run: String,
@@ -204,7 +307,7 @@ pub struct ManifestPath {
     pub file: Option<PathBuf>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Identity {
     /// The caller's id
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]

@@ -6,7 +6,7 @@ use haft::{Model, provider::Api, text::quoted};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    arguments::Options,
+    arguments::ModelOptions,
     failure::{Failure, Result},
     manifest::{Environment, Manifest},
 };
@@ -33,7 +33,7 @@ enum Address {
 }
 
 impl Connection {
-    pub fn choose(options: &Options, manifest: &Manifest) -> Result<Self> {
+    pub fn choose(options: &ModelOptions, manifest: &Manifest) -> Result<Self> {
         let model =
             options.model.as_deref().map(Environment::escape).or_else(|| manifest.model.clone());
         let model = model.ok_or_else(|| {

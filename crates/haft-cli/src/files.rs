@@ -8,7 +8,7 @@ use std::{
 
 use haft::Value;
 
-const MAX_BYTES: u64 = 64 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 
 /// The text of a file. A byte-order mark is honoured and dropped.
 pub fn read_text(path: &Path) -> Result<String, String> {
@@ -46,6 +46,11 @@ pub fn looks_like_schema(schema: Value) -> Result<Value, String> {
         )),
         None => Ok(schema),
     }
+}
+
+/// The text of a file, or all of standard input if its name is `-`.
+pub fn read_file_or_stdin(path: &Path) -> Result<String, String> {
+    if path == "-" { argument_or_stdin("-".into()) } else { read_text(path) }
 }
 
 /// An argument, or all of standard input if it is `-`.

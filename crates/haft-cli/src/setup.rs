@@ -2,16 +2,15 @@
 
 use std::path::PathBuf;
 
-use haft::{Agent, Caller, Limits, OutputSchema, Secrets, ToolChoice, Value};
+use haft::{Agent, AgentBuilder, Caller, Limits, OutputSchema, Secrets, ToolChoice, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    arguments::{Options, Start},
+    arguments::{ModelOptions, Options, Start},
     connection::Connection,
     failure::{Failure, Result},
     files,
-    manifest::{DEFAULT_PATH, Manifest},
-    terminal,
+    manifest::Manifest,
 };
 
 /// Stored with each run, so it holds no secret and must stay readable by later releases.
@@ -35,28 +34,23 @@ pub struct Prepared {
 impl Setup {
     pub async fn start(start: Start) -> Result<(Self, Prepared, Caller)> {
         let Start { file, options, identity, allow } = start;
-        let bare =
-            file.file.is_none() && options.model.is_some() && !PathBuf::from(DEFAULT_PATH).exists();
-        let manifest = if bare {
-            terminal::note(format_args!(
-                "there is no {DEFAULT_PATH} here, so the model has no tools"
-            ));
-            Manifest::default()
-        } else {
-            Manifest::load(file.file.as_deref()).await?
-        };
+        let manifest =
+            Manifest::load_or_bare(file.file.as_deref(), options.request.model.is_some()).await?;
         let caller = identity.into_caller();
         manifest.check_names(&caller, &allow.globs)?;
         let setup = Self {
             manifest: manifest.path.clone(),
-            connection: Connection::choose(&options, &manifest)?,
+            connection: Connection::choose(&options.request, &manifest)?,
             output_schema: options
                 .output_schema
                 .as_deref()
                 .map(files::read_schema)
                 .transpose()
                 .map_err(Failure::usage)?,
-            options: Options { model: None, base_url: None, ..options },
+            options: Options {
+                request: ModelOptions { model: None, base_url: None, ..options.request },
+                ..options
+            },
             allow: allow.globs,
         };
         let prepared = setup.prepare(manifest)?;
@@ -77,31 +71,42 @@ impl Setup {
     }
 
     pub fn prepare(&self, mut manifest: Manifest) -> Result<Prepared> {
-        let Options { no_stream, max_tokens, max_rounds, tool_choice, .. } = &self.options;
+        let Options { request, max_rounds, .. } = &self.options;
         let model = self.connection.connect(&mut manifest)?;
-        let tool_choice = tool_choice.as_deref().map(parse_tool_choice).unwrap_or_default();
-        if let (ToolChoice::Tool(name), Some(search)) = (&tool_choice, &mut manifest.search) {
-            search.keep.push(globset::escape(name));
-        }
-        let mut agent = Agent::builder(model)
+        let settings = request.settings(&mut manifest);
+        let agent = settings(Agent::builder(model))
             .toolbox(manifest.toolbox(&self.allow)?)
             .system(manifest.system.as_str())
             .limits(Limits {
                 max_rounds: max_rounds.unwrap_or(manifest.limits.max_rounds),
                 ..manifest.limits.clone()
-            })
-            .parallel_calls(manifest.parallel_calls)
-            .tool_choice(tool_choice)
-            .stream(!no_stream);
-        if let Some(tokens) = max_tokens.or(manifest.max_tokens) {
-            agent = agent.max_tokens(tokens);
-        }
+            });
         let invalid = |error| {
             Failure::usage(format!("the output schema is not a valid JSON Schema: {error}"))
         };
         let output =
             self.output_schema.clone().map(OutputSchema::new).transpose().map_err(invalid)?;
         Ok(Prepared { agent: agent.build()?, output, secrets: manifest.environment.secrets()? })
+    }
+}
+
+impl ModelOptions {
+    /// What these options and the manifest say about each request.
+    pub fn settings(
+        &self,
+        manifest: &mut Manifest,
+    ) -> impl Fn(AgentBuilder) -> AgentBuilder + use<> {
+        let tool_choice = self.tool_choice.as_deref().map(parse_tool_choice).unwrap_or_default();
+        if let (ToolChoice::Tool(name), Some(search)) = (&tool_choice, &mut manifest.search) {
+            search.keep.push(globset::escape(name));
+        }
+        let (parallel, stream, max_tokens) =
+            (manifest.parallel_calls, !self.no_stream, self.max_tokens.or(manifest.max_tokens));
+        move |agent| {
+            let agent =
+                agent.parallel_calls(parallel).tool_choice(tool_choice.clone()).stream(stream);
+            max_tokens.into_iter().fold(agent, AgentBuilder::max_tokens)
+        }
     }
 }
 

@@ -1,3 +1,40 @@
-//! Finds out why an agent misbehaves.
+//! Finds out why an agent misbehaves, whatever it is built on.
+//!
+//! - [`lint`] finds faults in tool definitions.
+//! - [`check`] finds faults in a conversation, and repairs its history.
+//! - [`eval`] counts a model's wrong calls, before and after a change.
+//!
+//! ```
+//! use haft_diagnose::{Listed, lint};
+//!
+//! let tool = haft::json!({"name": "search", "description": "Search", "input_schema": {"type": "object"}});
+//! let findings = lint::lint(&Listed::read(tool)?, None);
+//! assert!(findings.iter().any(|finding| finding.rule == "vague-name"));
+//! # Ok::<(), haft_diagnose::Error>(())
+//! ```
 
-pub mod bfcl;
+pub mod check;
+mod error;
+pub mod eval;
+mod finding;
+pub mod lint;
+mod listed;
+mod locate;
+
+pub use error::Error;
+pub use finding::{Class, Finding, Severity};
+pub use listed::Listed;
+pub use locate::locate;
+
+fn list(value: &haft::Value) -> &[haft::Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn text(value: &haft::Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The first of `keys` that has a value, for a field that formats spell differently.
+fn spelled<'a>(object: &haft::Value, keys: &[&'a str]) -> Option<&'a str> {
+    keys.iter().copied().find(|key| !object[key].is_null())
+}

@@ -3,11 +3,8 @@
 
 use std::{error::Error, sync::Arc, time::Instant};
 
-use haft::{
-    Agent, Effect, Hook, Model, NextRequest, OpenAiChat, Outcome, Run, Tool, ToolChoice,
-    async_trait,
-};
-use haft_diagnose::bfcl;
+use haft::{Agent, Model, OpenAiChat, Run, ToolChoice};
+use haft_diagnose::eval::{Subject, Verdict, read_cases};
 use haft_local::Local;
 use haft_testkit::shared;
 
@@ -42,50 +39,19 @@ async fn speed(name: &str, model: impl Model) -> Fallible {
     Ok(())
 }
 
-/// Only the first reply is of interest.
-struct OneRound(haft::CancellationToken);
-
-#[async_trait]
-impl Hook for OneRound {
-    async fn before_request(&self, run: &Run, _: &mut NextRequest) {
-        if run.rounds() > 0 {
-            self.0.cancel();
-        }
-    }
-}
-
 async fn first_calls(model: &Arc<Local>, set: &str) -> Fallible {
     let read =
         |folder| std::fs::read_to_string(shared(&format!("bfcl/{folder}BFCL_v4_{set}.json")));
+    let subject = Subject::new(model.clone(), "", [], None)?
+        .settings(|agent| agent.tool_choice(ToolChoice::Any));
     let (mut finished, mut valid, mut right_tool, mut right) = (0, 0, 0, 0);
-    for case in bfcl::read(&read("")?, &read("possible_answer/")?)?.iter().take(QUESTIONS_PER_SET) {
-        let tools = case.tools.iter().map(|tool| {
-            Tool::new(
-                &tool.name,
-                &tool.description,
-                Effect::Read,
-                tool.parameters.clone(),
-                |_, _| async { Ok(()) },
-            )
-        });
-        let (mut run, token) = (Run::default(), haft::CancellationToken::new());
-        run.prompt(&case.prompt);
-        let agent = Agent::builder(model.clone())
-            .tools(tools)
-            .tool_choice(ToolChoice::Any)
-            .hook(OneRound(token.clone()));
-        agent.build()?.drive(&mut run).cancel_on(token).await;
-
-        let calls: Vec<_> = run.calls().map(|(_, call, _)| call).collect();
-        let Some(first) = calls.first() else { continue };
+    for case in read_cases(&read("")?, &read("possible_answer/")?)?.iter().take(QUESTIONS_PER_SET) {
+        let trial = subject.try_case(case).await;
+        let Some(first) = trial.calls.first() else { continue };
         finished += 1;
-        valid +=
-            usize::from(run.calls().all(|(.., result)| {
-                result.is_some_and(|result| result.outcome == Outcome::Succeeded)
-            }));
-        right_tool +=
-            usize::from(case.expected.iter().flatten().any(|(name, _)| *name == first.name));
-        right += usize::from(case.is_answered_by(&calls));
+        valid += usize::from(trial.calls.iter().all(|call| call.refusal.is_none()));
+        right_tool += usize::from(case.expect.iter().any(|call| call.name == first.name));
+        right += usize::from(trial.verdict == Verdict::Right);
     }
     println!("| `{set}` | {QUESTIONS_PER_SET} | {finished} | {valid} | {right_tool} | {right} |");
     assert!(finished * 100 >= QUESTIONS_PER_SET * 95 && valid == finished);

@@ -33,15 +33,38 @@ pub struct Recorded {
 impl Wire {
     /// Every recorded conversation in this format.
     pub fn recordings(self) -> Vec<(PathBuf, Vec<Recorded>)> {
-        let folder = ["anthropic", "openai-chat", "openai-responses", "gemini"][self as usize];
         let files = ["wire", "wire-extra"]
             .into_iter()
-            .flat_map(|set| fs::read_dir(shared(set).join(folder)).unwrap());
+            .flat_map(|set| fs::read_dir(shared(set).join(self.folder())).unwrap());
         let read = |path: PathBuf| {
             let file: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
             (path, list(&file["exchanges"]).iter().map(|exchange| self.read(exchange)).collect())
         };
         files.map(|file| read(file.unwrap().path())).collect()
+    }
+
+    /// Every recorded request that got a 200: its file, the path that it went to, and its body.
+    pub fn accepted_requests(self) -> Vec<(PathBuf, String, Value)> {
+        let mut files: Vec<_> = fs::read_dir(shared("wire").join(self.folder()))
+            .unwrap()
+            .map(|file| file.unwrap().path())
+            .collect();
+        files.sort();
+        let read = |path: PathBuf| {
+            let file: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+            let accepted =
+                list(&file["exchanges"]).iter().filter(|exchange| exchange["status"] == 200);
+            accepted
+                .map(|exchange| {
+                    (path.clone(), text(&exchange["path"]), exchange["request"].clone())
+                })
+                .collect::<Vec<_>>()
+        };
+        files.into_iter().flat_map(read).collect()
+    }
+
+    fn folder(self) -> &'static str {
+        ["anthropic", "openai-chat", "openai-responses", "gemini"][self as usize]
     }
 
     fn read(self, exchange: &Value) -> Recorded {

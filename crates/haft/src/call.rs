@@ -171,7 +171,8 @@ impl ToolResult {
     pub(crate) const UNKNOWN_OUTCOME: &str = "The outcome is unknown: the call may or may not have \
         taken effect. Do not repeat it before you have checked, or asked the user.";
 
-    pub(crate) fn unknown(cause: &str) -> Self {
+    /// Says, after `cause`, that the call may or may not have taken effect.
+    pub fn unknown(cause: &str) -> Self {
         Self::new(Outcome::Unknown, format!("{cause}\n{}", Self::UNKNOWN_OUTCOME))
     }
 

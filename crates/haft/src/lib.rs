@@ -48,7 +48,7 @@ mod tool;
 mod toolbox;
 mod trace;
 
-pub use agent::{Agent, AgentBuilder, Answer, Driver, Extract, RunError};
+pub use agent::{Agent, AgentBuilder, Answer, Driver, Extract, Next, RunError};
 pub use approval::{Approver, Decision, Pending};
 pub use async_trait::async_trait;
 pub use call::{CallId, Outcome, ParseCallIdError, ToolCall, ToolResult};

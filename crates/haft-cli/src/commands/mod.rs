@@ -1,15 +1,25 @@
 //! One module for each group of commands.
 
 mod call;
+mod check;
 mod conversation;
+mod eval;
 mod export;
 mod init;
+mod lint;
 mod run;
 mod serve;
 mod stored;
 mod tools;
 
-use crate::{arguments::Command, failure::Result, journal::with_store};
+use clap::CommandFactory;
+
+use crate::{
+    arguments::{Cli, Command},
+    failure::{Exit, Result},
+    journal::with_store,
+    terminal,
+};
 
 pub async fn execute(command: Command) -> Result {
     match command {
@@ -18,6 +28,15 @@ pub async fn execute(command: Command) -> Result {
             tools::tools(search.map(|query| (query, limit)), file, identity, format).await
         }
         Command::Serve(serve) => with_store(async |store| serve::serve(store, serve).await).await,
+        Command::Lint(lint) => lint::lint(lint).await,
+        Command::Check(check) => check::check(check).await,
+        Command::Eval(eval) => eval::eval(eval).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "haft", &mut script);
+            terminal::print(&String::from_utf8_lossy(&script))?;
+            Ok(Exit::Done)
+        }
         Command::Call(call) => call::call(call).await,
         Command::Run { prompt, start, format } => run::run(prompt, start, format).await,
         Command::Chat { resume, start, format } => run::chat(resume, start, format).await,

@@ -70,6 +70,7 @@ pub struct File {
     pub mcp_servers: Option<Text>,
     pub search: Option<Switch<Search>>,
     pub serve: Serve,
+    pub lint: Lint,
 }
 
 #[derive(Default, Deserialize)]
@@ -222,4 +223,11 @@ pub struct ServedCaller {
     pub token: Text,
     #[serde(default)]
     pub roles: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lint {
+    pub ignore: Vec<Text>,
+    pub deny_warnings: bool,
 }

@@ -35,7 +35,7 @@ impl Loader {
         mut tables: IndexMap<Text, Mcp>,
         imported: Vec<Imported>,
         tools: &mut Vec<(Tool, Span)>,
-    ) -> Result<Vec<SetAside>, Fault> {
+    ) -> Result<Vec<(SetAside, Span)>, Fault> {
         let mut servers = Vec::new();
         for Imported { name, client, binding, .. } in imported {
             // A table of the same name adds its settings or, with its own address, takes its place.
@@ -91,7 +91,7 @@ impl Loader {
             set_aside.iter().for_each(|tool| {
                 terminal::note(format_args!("{}", secrets.mask(&tool.to_string())))
             });
-            all_set_aside.extend(set_aside);
+            all_set_aside.extend(set_aside.into_iter().map(|tool| (tool, server.name.span())));
         }
         Ok(all_set_aside)
     }

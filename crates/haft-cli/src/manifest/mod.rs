@@ -5,6 +5,7 @@ mod environment;
 mod fault;
 mod format;
 mod imported;
+mod lint;
 mod mcp;
 mod protected;
 mod serve;
@@ -26,11 +27,11 @@ use crate::{
     connection::parse_model,
     failure::{Failure, Result},
     files,
-    terminal::TerminalApprover,
+    terminal::{self, TerminalApprover},
 };
 use fault::{At, Fault, Source};
 
-pub const DEFAULT_PATH: &str = "haft.toml";
+const DEFAULT_PATH: &str = "haft.toml";
 
 pub struct Manifest {
     /// Absolute.
@@ -49,7 +50,8 @@ pub struct Manifest {
     pub environment: Environment,
     pub search: Option<Search>,
     /// The tools of MCP servers that cannot be used.
-    pub set_aside: Vec<haft_mcp::SetAside>,
+    set_aside: Vec<(haft_mcp::SetAside, fault::Span)>,
+    lint: format::Lint,
     serve: format::Serve,
     allow: Vec<String>,
     /// Each with the place that declares it.
@@ -84,6 +86,7 @@ impl Default for Manifest {
             environment: Environment::default(),
             search: None,
             set_aside: Vec::new(),
+            lint: Default::default(),
             serve: Default::default(),
             allow: Vec::new(),
             tools: Vec::new(),
@@ -107,6 +110,17 @@ impl Manifest {
             Ok(manifest) => Ok(Self { source, ..manifest }),
             Err(fault) => Err(source.explain(fault)),
         }
+    }
+
+    /// An empty manifest will do if none is named or there, and the model is known otherwise.
+    pub async fn load_or_bare(path: Option<&Path>, has_model: bool) -> Result<Self> {
+        if path.is_some() || !has_model || Path::new(DEFAULT_PATH).exists() {
+            return Self::load(path).await;
+        }
+        terminal::note(format_args!(
+            "there is no {DEFAULT_PATH} here, so it gives the model no tools"
+        ));
+        Ok(Self::default())
     }
 
     async fn read(path: PathBuf, text: &str) -> std::result::Result<Self, Fault> {
@@ -170,6 +184,7 @@ impl Manifest {
             }),
             set_aside,
             serve: file.serve,
+            lint: file.lint,
             path: Some(path),
             model: file.model.map(toml::Spanned::into_inner),
             base_url: file.base_url.map(toml::Spanned::into_inner),

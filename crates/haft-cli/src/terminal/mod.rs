@@ -1,6 +1,7 @@
 //! Talking to a person. Results go to standard output, and all else to standard error.
 
 mod approver;
+mod findings;
 mod input;
 mod progress;
 
@@ -11,6 +12,7 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 pub use approver::{TerminalApprover, describe_pending};
+pub use findings::Findings;
 use haft::Value;
 pub use haft::text::visible;
 pub use input::read_line;

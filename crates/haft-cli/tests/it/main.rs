@@ -5,6 +5,7 @@
 mod approval;
 mod command_tools;
 mod crashes;
+mod diagnose;
 mod docs;
 mod llama_server;
 mod manifest;

@@ -87,11 +87,22 @@ impl<'a> Driver<'a> {
         stream::select(events, driver.into_future().into_stream().filter_map(|_| ready(None)))
     }
 
-    async fn until_stopped(self) -> Stop {
+    /// Takes only the [next](Agent::next) step, so that another process can take the one after.
+    /// No read starts early, and a stopped run stays stopped. Returns the stop, if there is one.
+    pub async fn step(self) -> Option<Stop> {
+        let span = self.span();
+        Box::pin(self.go(true).instrument(span)).await
+    }
+
+    fn span(&self) -> Span {
+        self.agent.map_or_else(Span::none, |agent| trace::agent(self.run, &*agent.0.model))
+    }
+
+    async fn go(self, stepwise: bool) -> Option<Stop> {
         let Self { toolbox, agent, unattended, run, listeners, cancellation, journal, output } =
             self;
-        let run = CancelOnDrop(run);
-        let (run, agent) = (&mut *run.0, agent.map(|agent| &*agent.0));
+        let mut guard = CancelOnDrop { run, armed: true };
+        let (run, agent) = (&mut *guard.run, agent.map(|agent| &*agent.0));
         let limits = &agent.map_or_else(Limits::default, |agent| agent.settings.limits.clone());
         let tell_all = |event: Event| listeners.iter().for_each(|listen| listen(event.clone()));
         let listener = Listener((!listeners.is_empty()).then_some(&tell_all));
@@ -104,10 +115,14 @@ impl<'a> Driver<'a> {
         let invoker = Invoker { toolbox, scope, listener, halt };
         let journal = journal.map(|journal| journal as &mut dyn Journal);
         let mut executor = Executor::new(invoker, journal, unattended);
+        executor.stepwise = stepwise;
         let mut requester = agent.map(|agent| Requester::new(agent, invoker, output.as_ref()));
 
         let steps = async {
-            run.resume();
+            if !stepwise {
+                run.resume();
+            }
+            let mut stepped = false;
             loop {
                 if halt.has_fired() && run.stop().is_none() {
                     executor.drop_early();
@@ -123,13 +138,14 @@ impl<'a> Driver<'a> {
                 let step = run.next(limits);
                 executor.save(run, Durability::Crash).await?;
                 match (step, &mut requester) {
-                    (Step::Stop(stop), _) => return Ok(stop),
+                    (Step::Stop(stop), _) => return Ok(Some(stop)),
+                    _ if std::mem::replace(&mut stepped, stepwise) => return Ok(None),
                     (Step::Request, Some(requester)) => requester.request(run, &mut executor).await,
                     _ => executor.finish_round(run).await?,
                 }
             }
         };
-        let outcome: Result<Stop, JournalError> = tokio::select! {
+        let outcome: Result<Option<Stop>, JournalError> = tokio::select! {
             biased;
             never = halt_after(max_time, halt) => match never {},
             outcome = steps => outcome,
@@ -140,9 +156,10 @@ impl<'a> Driver<'a> {
             if run.stop().is_none() {
                 run.record(Record::Stopped(stop.clone()));
             }
-            stop
+            Some(stop)
         });
-        listener.emit(|| Event::Stopped(stop.clone()));
+        guard.armed = false;
+        stop.iter().for_each(|stop| listener.emit(|| Event::Stopped(stop.clone())));
         stop
     }
 }
@@ -152,9 +169,11 @@ impl<'a> IntoFuture for Driver<'a> {
     type IntoFuture = BoxFuture<'a, Stop>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let span =
-            self.agent.map_or_else(Span::none, |agent| trace::agent(self.run, &*agent.0.model));
-        let work = self.until_stopped().instrument(span.clone());
+        let span = self.span();
+        // Only a single step can end without a stop.
+        let or_cancelled =
+            |stop: Option<Stop>| stop.unwrap_or_else(|| Stop::new(StopReason::Cancelled, ""));
+        let work = self.go(false).map(or_cancelled).instrument(span.clone());
         Box::pin(work.inspect(move |stop| trace::agent_ended(&span, stop)))
     }
 }
@@ -173,12 +192,15 @@ fn out_of_time(limit: Duration) -> Stop {
 }
 
 /// Keeps a dropped run from starting its leftover writes when it is next driven.
-struct CancelOnDrop<'a>(&'a mut Run);
+struct CancelOnDrop<'a> {
+    run: &'a mut Run,
+    armed: bool,
+}
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        if self.0.stop().is_none() {
-            self.0.cancel();
+        if self.armed && self.run.stop().is_none() {
+            self.run.cancel();
         }
     }
 }

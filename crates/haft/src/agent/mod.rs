@@ -3,6 +3,7 @@
 mod builder;
 mod driver;
 mod extract;
+mod next;
 mod requester;
 
 use std::{
@@ -15,6 +16,7 @@ pub use builder::AgentBuilder;
 pub use driver::Driver;
 pub use extract::Extract;
 use foldhash::HashMap;
+pub use next::Next;
 
 use crate::{Content, Limits, Model, OutputSchema, Run, Stop, StopReason, ToolChoice, Toolbox};
 

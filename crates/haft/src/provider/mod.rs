@@ -22,6 +22,7 @@ mod transport;
 use std::{fmt, sync::Arc, time::Duration};
 
 pub use api::{Anthropic, Api, Gemini, Ollama, OpenAi, OpenAiChat};
+pub use dialect::FOREIGN_SIGNATURE;
 use reqwest::{
     Client, Url,
     header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},

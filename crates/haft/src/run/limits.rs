@@ -42,8 +42,8 @@ pub(crate) enum Step {
 }
 
 impl Run {
-    /// Lets a run that stopped short of an answer go on.
-    pub(crate) fn resume(&mut self) {
+    /// Lets a run that stopped short of an answer go on. Awaiting a driver does this by itself.
+    pub fn resume(&mut self) {
         if self.stop.as_ref().is_some_and(|stop| stop.reason != StopReason::Answered) {
             self.record(Record::Resumed);
         }

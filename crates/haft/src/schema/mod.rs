@@ -10,7 +10,7 @@ use std::fmt;
 pub use generate::of;
 use jsonschema::Validator;
 use serde_json::Value;
-pub use walk::{each, resolve};
+pub use walk::{each, each_mut, escape, resolve};
 
 use repair::{Reading, Repair};
 
@@ -119,6 +119,29 @@ impl Schema {
         }
         problems
     }
+}
+
+/// The first place where a value is not a JSON Schema. It is much quicker than [`Schema::new`],
+/// and does not look at patterns and references.
+pub fn find_fault(json: &Value) -> Option<Problem> {
+    if let Err(message) = crate::call::check_depth(json) {
+        return Some(Problem { pointer: String::new(), message });
+    }
+    let validator = match json["$schema"].as_str() {
+        Some(uri) if uri.contains("draft-04") => jsonschema::draft4::meta::validator(),
+        Some(uri) if uri.contains("draft-0") => jsonschema::draft7::meta::validator(),
+        _ => jsonschema::draft202012::meta::validator(),
+    };
+    let mut problems = Vec::new();
+    if !validator.is_valid(json) {
+        explain::problem(&validator.validate(json).err()?, &Value::Null, &mut problems);
+    }
+    problems.into_iter().next()
+}
+
+/// Whether a schema can describe a call's arguments, which are passed by name.
+pub fn allows_objects(json: &Value) -> bool {
+    json.is_object() && walk::Types::allowed_by(json, json).contains(walk::Types::OBJECT)
 }
 
 /// Listing errors tries every variant of a union, and where variants refer back to it, that

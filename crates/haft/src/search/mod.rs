@@ -4,4 +4,4 @@ mod index;
 mod words;
 
 pub use index::Index;
-pub use words::{stem, words};
+pub use words::{SYNONYMS, stem, words};

@@ -57,7 +57,7 @@ pub fn stem(word: &str) -> Option<String> {
 }
 
 /// Words that people and tool authors use for the same thing.
-pub(super) const SYNONYMS: &[&[&str]] = &[
+pub const SYNONYMS: &[&[&str]] = &[
     &["find", "search", "lookup", "query", "look"],
     &["get", "fetch", "retrieve", "read", "show", "view", "check"],
     &["list", "enumerate"],

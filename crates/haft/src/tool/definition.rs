@@ -64,12 +64,8 @@ pub struct Definition {
 }
 
 impl Definition {
-    pub(crate) fn new(
-        name: String,
-        description: String,
-        effect: Effect,
-        mut parameters: Value,
-    ) -> Self {
+    /// A definition with the default settings. A schema without a `type` is given `object`.
+    pub fn new(name: String, description: String, effect: Effect, mut parameters: Value) -> Self {
         if let Some(root) = parameters.as_object_mut()
             && !root.contains_key("type")
         {

@@ -69,8 +69,23 @@ impl Tool {
         F: Future<Output = Result<O, ToolError>> + Send + 'static,
         O: Into<Output> + 'static,
     {
+        Self::from_definition(
+            Definition::new(name.into(), description.into(), effect, parameters),
+            handler,
+        )
+    }
+
+    /// A tool with another's name, schema and settings, such as a stand-in for it in a test.
+    pub fn from_definition<F, O>(
+        definition: Definition,
+        handler: impl Fn(Value, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+        O: Into<Output> + 'static,
+    {
         Self {
-            definition: Definition::new(name.into(), description.into(), effect, parameters).into(),
+            definition: definition.into(),
             handler: Arc::new(move |arguments, context| {
                 Box::pin(handler(arguments, context).map_ok(Into::into))
             }),

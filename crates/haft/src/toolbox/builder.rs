@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Approver, BuildError, Definition, Hook, IntoTool, Secrets, Tool, ToolFault,
-    schema::{Schema, walk::Types},
+    schema::{Schema, allows_objects},
     scope::States,
 };
 
@@ -175,7 +175,7 @@ fn check_settings(tool: &Definition) -> Result<(), ToolFault> {
 fn compile_parameters(tool: &Definition) -> Result<Schema, ToolFault> {
     let json = &tool.parameters;
     let schema = Schema::new(json.clone()).map_err(ToolFault::InvalidParameters)?;
-    if !json.is_object() || !Types::allowed_by(json, json).contains(Types::OBJECT) {
+    if !allows_objects(json) {
         return Err(ToolFault::NotAnObject);
     }
     for (example, number) in tool.examples.iter().zip(1..) {

@@ -14,7 +14,6 @@ use crate::{
     search::Index,
 };
 
-const SEARCH: &str = "search_tools";
 const DEFAULT_MATCHES: usize = 5;
 const MAX_MATCHES: usize = 20;
 /// A definition that is cut cannot be called, so the usual cap on output is too low.
@@ -30,6 +29,11 @@ pub struct Search {
     pub threshold: usize,
     /// Globs of the tools that are shown all the same.
     pub keep: Vec<String>,
+}
+
+impl Search {
+    /// The name of the tool that searches.
+    pub const TOOL: &str = "search_tools";
 }
 
 impl Default for Search {
@@ -71,7 +75,7 @@ impl Catalog {
             async { Ok(found?) }
         };
         let search = Tool::new(
-            SEARCH,
+            Search::TOOL,
             "Finds tools by what they do. Use it before you say that something cannot be done. \
              Returns the best matches, each with its name and the schema of its arguments, or says \
              that none matched. Run a match with `call_tool`.",

@@ -31,6 +31,8 @@ pub(crate) struct Executor<'a> {
     unattended: Unattended,
     reads: FuturesUnordered<BoxFuture<'a, Done>>,
     early: Early,
+    /// Whether a round is taken one step at a time, and so never begun early.
+    pub stepwise: bool,
 }
 
 /// The calls of a reply that is still streaming.
@@ -55,6 +57,7 @@ impl<'a> Executor<'a> {
             unattended,
             reads: FuturesUnordered::new(),
             early: Early::default(),
+            stepwise: false,
         }
     }
 
@@ -67,7 +70,7 @@ impl<'a> Executor<'a> {
 
     /// Takes the next call of a streaming reply, and starts it if it is a harmless read.
     pub fn start_early(&mut self, call: Arc<ToolCall>, permitted: bool, run: &Run) {
-        self.early.blocked |= !permitted || self.is_full();
+        self.early.blocked |= !permitted || self.stepwise || self.is_full();
         if self.early.blocked {
             return;
         }
@@ -119,7 +122,10 @@ impl<'a> Executor<'a> {
             self.settle(done, run, Durability::Crash).await?;
         }
 
-        for (index, call) in reply.calls.iter().enumerate() {
+        let last =
+            self.stepwise.then(|| self.invoker.toolbox.next_step(run).calls().last().copied());
+        let end = last.flatten().map_or(reply.calls.len(), |last| last.index() + 1);
+        for (index, call) in reply.calls.iter().enumerate().take(end) {
             let id = CallId::at(number, index);
             let open = run.slot(id).is_some_and(|slot| slot.result().is_none());
             if open && started.get(index).is_none_or(Option::is_none) {

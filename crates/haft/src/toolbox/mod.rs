@@ -136,6 +136,10 @@ impl Toolbox {
         Offer::new(definitions, needs)
     }
 
+    pub(crate) fn writes(&self, name: &str) -> bool {
+        self.0.by_name.get(name).is_some_and(|&at| self.0.tools[at].tool.definition.writes())
+    }
+
     fn find(&self, name: &str, scope: &Scope) -> Option<&Compiled> {
         let compiled = &self.0.tools[*self.0.by_name.get(name)?];
         compiled.tool.exists_in(scope).then_some(compiled)

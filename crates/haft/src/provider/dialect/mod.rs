@@ -9,7 +9,7 @@ use std::{borrow::Cow, sync::Arc};
 
 pub use anthropic::Messages;
 pub use chat::Chat;
-pub use gemini::GenerateContent;
+pub use gemini::{FOREIGN_SIGNATURE, GenerateContent};
 pub use responses::Responses;
 use serde::Deserialize;
 use serde_json::{Map, Value};

@@ -1,0 +1,91 @@
+//! `haft lint`.
+
+use std::path::{Path, PathBuf};
+
+use haft::{Value, provider::Api};
+use haft_diagnose::{
+    Error, Finding, Listed,
+    lint::{self, Ignore, RULES, Rule},
+    locate,
+};
+
+use crate::{
+    arguments::Lint,
+    failure::{Exit, Failure, Result},
+    files,
+    manifest::Manifest,
+    terminal::{self, Findings},
+};
+
+struct Linter {
+    provider: Option<Api>,
+    ignore: Vec<Ignore>,
+    deny_warnings: bool,
+    findings: Findings,
+}
+
+pub async fn lint(
+    Lint { files, provider, ignore, deny_warnings, explain, file, format }: Lint,
+) -> Result {
+    if let Some(rule) = explain {
+        let rule = rule.as_deref().map(Rule::named).transpose().map_err(Failure::usage)?;
+        terminal::print(&rule.map_or_else(page_of_rules, Rule::explain))?;
+        return Ok(Exit::Done);
+    }
+    let mut linter = Linter { provider, ignore, deny_warnings, findings: Findings::default() };
+    if files.is_empty() || file.file.is_some() {
+        linter.manifest(file.file.as_deref()).await?;
+    }
+    for path in files {
+        match path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")) {
+            true => linter.manifest(Some(&path)).await?,
+            false => linter.json(path)?,
+        }
+    }
+    Ok(linter.findings.print(format.json, linter.deny_warnings)?)
+}
+
+impl Linter {
+    async fn manifest(&mut self, path: Option<&Path>) -> Result<()> {
+        let manifest = Manifest::load(path).await?;
+        let (ignore, deny_warnings) = manifest.lint_settings()?;
+        self.deny_warnings |= deny_warnings;
+        let findings = self.lint(&manifest.listed(), &ignore);
+        let (spans, name) = (
+            manifest.locate(&findings),
+            path.unwrap_or(Path::new("haft.toml")).display().to_string(),
+        );
+        self.findings.add(&name, manifest.text(), findings.into_iter().zip(spans));
+        Ok(())
+    }
+
+    fn json(&mut self, path: PathBuf) -> Result<()> {
+        let (name, text) =
+            (path.display().to_string(), files::read_file_or_stdin(&path).map_err(Failure::usage)?);
+        let read = |json: Value| match json.get("mcpServers") {
+            Some(_) => Err(Error::Setting(format!(
+                "it lists servers, and not tools; `haft lint -f {name}` starts them and lints theirs"
+            ))),
+            None => Listed::read(json),
+        };
+        let tools = serde_json::from_str(&text).map_err(Error::from).and_then(read);
+        let tools = tools.map_err(|error| Failure::usage(format!("{name}: {error}")))?;
+        let findings = self.lint(&tools, &[]);
+        let spans = locate(&text, findings.iter().map(|finding| finding.pointer.as_str()));
+        self.findings.add(&name, &text, findings.into_iter().zip(spans));
+        Ok(())
+    }
+
+    fn lint(&self, tools: &[Listed], also_ignore: &[Ignore]) -> Vec<Finding> {
+        let mut findings = lint::lint(tools, self.provider);
+        findings.retain(|finding| {
+            !self.ignore.iter().chain(also_ignore).any(|ignore| ignore.covers(finding))
+        });
+        findings
+    }
+}
+
+fn page_of_rules() -> String {
+    let rules: Vec<_> = RULES.iter().map(Rule::explain).collect();
+    format!("# Lint rules\n\n`haft lint --explain` prints this page.\n\n{}", rules.join("\n"))
+}

@@ -1,0 +1,15 @@
+//! Counts a model's wrong calls. No tool is executed.
+//!
+//! [`read_cases`] reads a file, a [`Subject`] makes one [`Trial`] of a case, and a [`Report`]
+//! adds the trials up and compares two subjects.
+
+mod bfcl;
+mod case;
+mod report;
+mod subject;
+mod verdict;
+
+pub use case::{Case, Expected, read_cases};
+pub use report::{Change, Comparison, Confusion, Report, Side};
+pub use subject::Subject;
+pub use verdict::{Call, Trial, Verdict};

@@ -1,0 +1,83 @@
+use super::*;
+
+pub const RULE: Rule = Rule {
+    name: "provider-limit",
+    severity: Severity::Error,
+    what: "With `--provider`: the definition breaks one of that provider's limits. Haft itself \
+        rewrites such a definition before it sends it.",
+    why: "The provider refuses the whole request.",
+    fix: "Change what the message names.",
+    example: Some(r#"{"name": "orders.get"}"#),
+    check,
+};
+
+fn check(subject: &Subject, report: &mut Report) {
+    let Some(api) = subject.catalog.provider else { return };
+    let (rules, tool) = (api.rules(), subject.tool);
+    if !rules.accepts_name(&tool.name) {
+        let (length, punctuation) = (rules.max_name_length, rules.name_punctuation);
+        let start = if rules.name_starts_with_letter { ", starting with a letter" } else { "" };
+        report.at(
+            "/name",
+            format!(
+                "{api} takes names of up to {length} letters, digits and `{punctuation}`{start}"
+            ),
+        );
+    }
+    for keyword in
+        rules.refused_at_root.iter().filter(|keyword| tool.parameters.get(keyword).is_some())
+    {
+        report.in_parameters(
+            &format!("/{keyword}"),
+            format!("{api} refuses `{keyword}` at the root"),
+        );
+    }
+    for field in subject
+        .fields
+        .iter()
+        .filter(|field| field.is_top_level && !rules.accepts_argument_name(field.name))
+    {
+        report.in_parameters(
+            &field.pointer,
+            format!("{api} refuses {} as an argument's name", quoted([field.name])),
+        );
+    }
+    let strict = rules.strict.as_ref().filter(|_| tool.strict);
+    for (pointer, schema) in &subject.schemas {
+        let is = |kind: &str| {
+            schema
+                .get("type")
+                .is_some_and(|own| own == kind || list(own).iter().any(|one| one == kind))
+        };
+        let count = |keyword| {
+            schema.get(keyword).map_or(0, |held: &Value| {
+                held.as_object().map_or(list(held).len(), |map| map.len())
+            })
+        };
+        let refusals = [
+            (
+                rules.arrays_need_items && is("array") && !schema.contains_key("items"),
+                "an array without `items`",
+            ),
+            (
+                rules.ref_stands_alone && schema.contains_key("$ref") && schema.len() > 1,
+                "other keywords beside `$ref`",
+            ),
+            (
+                strict.is_some()
+                    && is("object")
+                    && schema.get("additionalProperties").is_none_or(|others| others != false),
+                "a strict object without `\"additionalProperties\": false`",
+            ),
+            (
+                strict.is_some_and(|strict| strict.max_optional == 0)
+                    && count("required") < count("properties"),
+                "optional properties in strict mode",
+            ),
+            (strict.is_some() && schema.contains_key("oneOf"), "`oneOf` in strict mode"),
+        ];
+        for (_, refused) in refusals.iter().filter(|(found, _)| *found) {
+            report.in_parameters(pointer, format!("{api} refuses {refused}"));
+        }
+    }
+}

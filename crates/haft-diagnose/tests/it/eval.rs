@@ -1,0 +1,127 @@
+//! Judging replies, and comparing two subjects.
+
+use haft::{
+    Definition, Effect, Search, Value, json,
+    model::{Response, Scripted},
+};
+use haft_diagnose::eval::{
+    Call, Case, Report, Subject,
+    Verdict::{self, *},
+    read_cases,
+};
+use haft_testkit::assert_has;
+
+fn case(expect: Value) -> Case {
+    read_cases(&json!({"prompt": "Go.", "expect": expect}).to_string(), "").unwrap().remove(0)
+}
+
+async fn verdict(expect: Value, script: Vec<Response>, search: Option<Search>) -> Verdict {
+    let schema =
+        json!({"properties": {"n": {"type": "integer"}, "unit": {"default": "kg"}, "tags": {}}});
+    let tools = ["get", "wipe"]
+        .map(|name| Definition::new(name.into(), "".into(), Effect::Destructive, schema.clone()));
+    Subject::new(Scripted::new(script), "", &tools, search)
+        .unwrap()
+        .try_case(&case(expect))
+        .await
+        .verdict
+}
+
+#[tokio::test]
+async fn each_kind_of_wrong_call_is_told_apart() {
+    let (get, one_or_two) = (
+        |n: Value| Response::call("get", json!({"n": n})),
+        json!({"name": "get", "arguments": {"n": [1, 2], "unit": [null, "g"]}}),
+    );
+    for (expect, reply, expected) in [
+        (one_or_two.clone(), get(json!(2)), Right),
+        (one_or_two.clone(), get(json!("1")), Right),
+        (one_or_two.clone(), get(json!(3)), WrongArguments),
+        (one_or_two.clone(), get(json!("many")), InvalidArguments),
+        (
+            json!([one_or_two, {"name": "get", "arguments": {"n": 1}}]),
+            get(json!(1)).and_call("get", json!({"n": 2})),
+            Right,
+        ),
+        (
+            json!({"name": "get", "arguments": {"tags": ["a", "b"]}}),
+            Response::call("get", json!({"tags": ["A", "b"]})),
+            Right,
+        ),
+        (json!("wipe"), get(json!(1)), WrongTool),
+        (json!("get"), Response::call("made_up", json!({})), WrongTool),
+        (json!(["get", "wipe"]), get(json!(1)), MissingCall),
+        (json!("get"), Response::text("No."), MissingCall),
+        (json!([]), get(json!(1)), NeedlessCall),
+        (json!([]), Response::text("Hello."), Right),
+    ] {
+        assert_eq!(verdict(expect.clone(), vec![reply], None).await, expected, "{expect}");
+    }
+    assert_eq!(verdict(json!([]), Vec::new(), None).await, Failed);
+
+    let searching = vec![
+        Response::call("search_tools", json!({"query": "get"})),
+        Response::call("call_tool", json!({"name": "get"})),
+    ];
+    assert_eq!(
+        verdict(json!("get"), searching, Some(Search { threshold: 0, keep: Vec::new() })).await,
+        Right
+    );
+}
+
+#[test]
+fn bfcl_is_read_as_it_is() {
+    let parameters =
+        json!({"type": "dict", "properties": {"type": {"type": "float"}, "at": {"type": "any"}}});
+    let question = json!({"id": "a", "question": [[{"role": "user", "content": "Go."}]], "function": [{"name": "f", "description": "", "parameters": parameters}]});
+    let answer = json!({"id": "a", "ground_truth": [{"f": {"type": [1], "at": ["", "New York"]}}]});
+    let case =
+        read_cases(&format!("\u{feff}{question}\r\n\r\n"), &answer.to_string()).unwrap().remove(0);
+    assert_eq!(
+        case.tools.as_ref().unwrap()[0].parameters,
+        json!({"type": "object", "properties": {"type": {"type": "number"}, "at": {}}})
+    );
+    let judged = |arguments| {
+        case.judge(vec![Call { name: "f".into(), arguments, refusal: None }], String::new()).verdict
+    };
+    let made = [
+        json!({"type": 1.0}),
+        json!({"type": 1, "at": "new york"}),
+        json!({"type": 1, "x": 0}),
+        json!({}),
+    ];
+    assert_eq!(made.map(judged), [Right, Right, WrongArguments, WrongArguments]);
+
+    assert_has!(read_cases(&question.to_string(), "").unwrap_err(), "line 1", "possible_answer");
+    assert_has!(read_cases("\n{\"prompt\": \"Go.\"}", "").unwrap_err(), "line 2", "`expect`");
+}
+
+#[test]
+fn a_difference_is_weighed_by_case_and_failures_stay_out() {
+    let compare = |pairs: &[(Verdict, Verdict, usize)], repeats: usize| {
+        let mut sides = [("a".to_owned(), Vec::new()), ("b".to_owned(), Vec::new())];
+        for (id, (before, after)) in pairs
+            .iter()
+            .flat_map(|&(before, after, count)| vec![(before, after); count])
+            .enumerate()
+        {
+            for (side, verdict) in sides.iter_mut().zip([before, after]) {
+                let mut trial = case(json!([])).judge(Vec::new(), String::new());
+                (trial.case, trial.verdict) = (id.to_string(), verdict);
+                side.1.extend(vec![trial; repeats]);
+            }
+        }
+        Report::new(String::new(), true, sides.into())
+    };
+    let p = |pairs, repeats| compare(pairs, repeats).comparison.unwrap().p_value;
+    assert!(
+        (p(&[(WrongTool, Right, 9), (Right, WrongTool, 1), (Right, Right, 5)], 1) - 22.0 / 1024.0)
+            .abs()
+            < 1e-12
+    );
+    assert!((p(&[(WrongTool, Right, 2)], 50) - 0.5).abs() < 1e-12);
+    assert!((0.5..0.6).contains(&p(&[(WrongTool, Right, 1015), (Right, WrongTool, 985)], 1)));
+
+    let report = compare(&[(Failed, Right, 9), (Right, Right, 1)], 1);
+    assert_eq!((report.sides[0].pass_rate, report.comparison.unwrap().changed.len()), (1.0, 0));
+}
