@@ -33,6 +33,8 @@ pub enum Command {
         #[command(flatten)]
         start: Start,
         #[command(flatten)]
+        temporal: Temporal,
+        #[command(flatten)]
         format: Format,
     },
     /// Hold a conversation, one prompt to a line
@@ -70,6 +72,15 @@ pub enum Command {
     Check(Check),
     /// Count a model's wrong calls, without running any tool
     Eval(Eval),
+    /// Step through runs in the browser
+    Inspect(Inspect),
+    /// Drive runs that are submitted to Temporal
+    Worker(Worker),
+    /// Cancel a run on Temporal
+    Cancel {
+        /// The run's id, or the start of it
+        run: String,
+    },
     /// List stored runs, newest first
     Runs {
         /// How many to list
@@ -279,6 +290,49 @@ fn parse_share(text: &str) -> Result<f64, &'static str> {
 }
 
 #[derive(Args)]
+pub struct Inspect {
+    /// The port on loopback; 0 picks a free one
+    #[arg(long, default_value_t = 4238)]
+    pub port: u16,
+    #[command(flatten)]
+    pub file: ManifestPath,
+    #[command(flatten)]
+    pub identity: Identity,
+    #[command(flatten)]
+    pub allow: Allow,
+}
+
+const TASK_QUEUE: &str = "haft";
+
+#[derive(Args)]
+pub struct Temporal {
+    /// Have the workers of this Temporal server drive the run
+    #[arg(long = "temporal", value_name = "ADDRESS")]
+    pub address: Option<String>,
+    /// Their task queue
+    #[arg(long, value_name = "NAME", default_value = TASK_QUEUE, requires = "address")]
+    pub task_queue: String,
+    /// Print the run's id, and do not wait for it
+    #[arg(long, requires = "address")]
+    pub detach: bool,
+}
+
+#[derive(Args)]
+pub struct Worker {
+    /// The Temporal server, as HOST:PORT
+    #[arg(long = "temporal", value_name = "ADDRESS", env = "TEMPORAL_ADDRESS")]
+    pub address: String,
+    /// The task queue to serve
+    #[arg(long, value_name = "NAME", default_value = TASK_QUEUE)]
+    pub task_queue: String,
+    /// How many steps to take at once
+    #[arg(long, value_name = "N", default_value_t = 16, value_parser = value_parser!(u16).range(1..))]
+    pub slots: u16,
+    #[command(flatten)]
+    pub file: ManifestPath,
+}
+
+#[derive(Args)]
 pub struct Resume {
     /// The run's id, or the start of it
     pub run: String,
@@ -291,6 +345,9 @@ pub struct Resume {
     /// Tell the model why
     #[arg(long, value_name = "TEXT", requires = "deny")]
     pub reason: Option<String>,
+    /// Do not wait for a run on Temporal
+    #[arg(long)]
+    pub detach: bool,
     /// The manifest, if the run's own has moved
     #[arg(long, short, value_name = "FILE")]
     pub file: Option<PathBuf>,

@@ -2,7 +2,11 @@
 
 use std::path::PathBuf;
 
-use haft::{Agent, AgentBuilder, Caller, Limits, OutputSchema, Secrets, ToolChoice, Value};
+use haft::{
+    Agent, AgentBuilder, Caller, Limits, OutputSchema, Secrets, ToolChoice, Value, provider::Api,
+};
+use haft_inspector::Described;
+use haft_journal::{Prepared, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -22,17 +26,13 @@ pub struct Setup {
     options: Options,
     output_schema: Option<Value>,
     pub allow: Vec<String>,
-}
-
-/// All that it takes to drive a run.
-pub struct Prepared {
-    pub agent: Agent,
-    pub output: Option<OutputSchema>,
-    pub secrets: Secrets,
+    /// A pool adds this to the runs that are submitted to it.
+    #[serde(skip_serializing)]
+    temporal: Option<Value>,
 }
 
 impl Setup {
-    pub async fn start(start: Start) -> Result<(Self, Prepared, Caller)> {
+    pub async fn start(start: Start) -> Result<(Self, Manifest, Caller)> {
         let Start { file, options, identity, allow } = start;
         let manifest =
             Manifest::load_or_bare(file.file.as_deref(), options.request.model.is_some()).await?;
@@ -52,14 +52,22 @@ impl Setup {
                 ..options
             },
             allow: allow.globs,
+            temporal: None,
         };
-        let prepared = setup.prepare(manifest)?;
-        Ok((setup, prepared, caller))
+        Ok((setup, manifest, caller))
     }
 
     pub fn from_stored(stored: Value) -> Result<Self> {
         serde_json::from_value(stored)
-            .map_err(|_| Failure::failed("this run was not started by the haft command"))
+            .map_err(|_| Failure::failed("this run was not started by `haft run` or `haft chat`"))
+    }
+
+    pub async fn load(store: &Store, id: &str) -> Result<Self> {
+        Self::from_stored(store.setup(id).await?)
+    }
+
+    pub fn is_on_temporal(&self) -> bool {
+        self.temporal.is_some()
     }
 
     /// The run's manifest, as it is now.
@@ -81,12 +89,39 @@ impl Setup {
                 max_rounds: max_rounds.unwrap_or(manifest.limits.max_rounds),
                 ..manifest.limits.clone()
             });
+        Ok(Prepared {
+            agent: agent.build()?,
+            output: self.output()?,
+            secrets: self.secrets(&mut manifest)?,
+        })
+    }
+
+    pub fn output(&self) -> Result<Option<OutputSchema>> {
         let invalid = |error| {
             Failure::usage(format!("the output schema is not a valid JSON Schema: {error}"))
         };
-        let output =
-            self.output_schema.clone().map(OutputSchema::new).transpose().map_err(invalid)?;
-        Ok(Prepared { agent: agent.build()?, output, secrets: manifest.environment.secrets()? })
+        self.output_schema.clone().map(OutputSchema::new).transpose().map_err(invalid)
+    }
+
+    /// The manifest's, and any in the run's own model or address.
+    pub fn secrets(&self, manifest: &mut Manifest) -> Result<Secrets> {
+        if let (Some(api), _) = self.connection.model(&mut manifest.environment)? {
+            self.connection.base_url(api, &mut manifest.environment)?;
+        }
+        Ok(manifest.environment.secrets()?)
+    }
+
+    /// What it takes to write the run's requests, in its own dialect or another.
+    pub fn describe(&self, mut manifest: Manifest, dialect: Option<Api>) -> Result<Described> {
+        let (own_api, model) = self.connection.model(&mut manifest.environment)?;
+        let api = dialect.or(own_api).unwrap_or(Api::OpenAiChat);
+        // The address decides whose thinking blocks are kept. Nothing is sent to it.
+        let address = match Some(api) == own_api {
+            true => self.connection.base_url(api, &mut manifest.environment)?,
+            false => api.default_base_url().to_owned(),
+        };
+        let provider = api.connect(&model, Some(&address), Some(""))?;
+        Ok(Described { provider, toolbox: manifest.toolbox(&[])?, system: manifest.system })
     }
 }
 

@@ -1,7 +1,8 @@
 //! Turns Ctrl-C and its relatives into cancellation, so that tools end and the run is stored.
 
-use std::io;
+use std::{io, pin::pin};
 
+use haft::CancellationToken;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub struct Signals {
@@ -10,7 +11,7 @@ pub struct Signals {
     hangup: Signal,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Received {
     /// Ctrl-C: stop what is running.
     Interrupt,
@@ -25,6 +26,22 @@ impl Signals {
             terminate: signal(SignalKind::terminate())?,
             hangup: signal(SignalKind::hangup())?,
         })
+    }
+
+    /// Fires `token` at any signal, and waits for `work` to end. Also returns the gravest signal.
+    pub async fn cancelling<T>(
+        &mut self,
+        token: &CancellationToken,
+        work: impl Future<Output = T>,
+    ) -> (T, Option<Received>) {
+        let (mut work, mut gravest) = (pin!(work), None);
+        loop {
+            tokio::select! {
+                output = &mut work => return (output, gravest),
+                signal = self.next() => gravest = gravest.max(Some(signal)),
+            }
+            token.cancel();
+        }
     }
 
     pub async fn next(&mut self) -> Received {

@@ -3,6 +3,7 @@
 //! - [`lint`] finds faults in tool definitions.
 //! - [`check`] finds faults in a conversation, and repairs its history.
 //! - [`eval`] counts a model's wrong calls, before and after a change.
+//! - [`inject`] puts a fault into a copy of a run, to show what Haft does about it.
 //!
 //! ```
 //! use haft_diagnose::{Listed, lint};
@@ -17,14 +18,17 @@ pub mod check;
 mod error;
 pub mod eval;
 mod finding;
+pub mod inject;
 pub mod lint;
 mod listed;
 mod locate;
+mod stand_in;
 
 pub use error::Error;
 pub use finding::{Class, Finding, Severity};
 pub use listed::Listed;
 pub use locate::locate;
+pub use stand_in::rehearse;
 
 fn list(value: &haft::Value) -> &[haft::Value] {
     value.as_array().map_or(&[], Vec::as_slice)

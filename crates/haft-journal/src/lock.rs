@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sqlx::{AnyConnection, Row};
+use sqlx::{Any, AnyConnection, Row, pool::PoolConnection};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
@@ -29,6 +29,24 @@ impl Lock {
             .ok_or_else(|| Error::Busy(id.into()))
     }
 
+    /// A file's lock cannot be taken away.
+    pub async fn evict(
+        id: &str,
+        location: &Location,
+        connection: &mut AnyConnection,
+    ) -> Result<(), Error> {
+        let end_holder = "select pg_terminate_backend(pid) from pg_locks \
+            where locktype = 'advisory' and (classid::bigint << 32 | objid::bigint) = $1 \
+            and database = (select oid from pg_database where datname = current_database())";
+        if let Location::Postgres(_) = location {
+            sqlx::query(end_holder)
+                .bind(key_of(&format!("run {id}")).cast_signed())
+                .execute(connection)
+                .await?;
+        }
+        Ok(())
+    }
+
     /// If this fails, the connection is broken, and that releases the lock too.
     pub async fn release(self, connection: &mut AnyConnection) {
         if self.0.is_none() {
@@ -44,7 +62,7 @@ impl Lock {
         location: &Location,
         connection: &mut AnyConnection,
     ) -> Result<Option<Self>, Error> {
-        let key = xxh3_64(format!("haft {name}").as_bytes());
+        let key = key_of(name);
         let Location::File(journal) = location else {
             let query = sqlx::query("select pg_try_advisory_lock($1)").bind(key.cast_signed());
             return Ok(query
@@ -59,6 +77,10 @@ impl Lock {
         let file = lock_file(&path).map_err(Error::file(&path))?;
         Ok(file.map(|file| Self(Some((path, file)))))
     }
+}
+
+fn key_of(name: &str) -> u64 {
+    xxh3_64(format!("haft {name}").as_bytes())
 }
 
 fn lock_file(path: &Path) -> std::io::Result<Option<File>> {
@@ -81,5 +103,42 @@ impl Drop for Lock {
         if let Some((path, _)) = &self.0 {
             let _ = fs::remove_file(path);
         }
+    }
+}
+
+/// A run's lock, and the connection that it is held through. That goes back to its pool only once
+/// the lock is released, and is closed otherwise.
+#[derive(Debug)]
+pub struct Held {
+    connection: Option<PoolConnection<Any>>,
+    lock: Option<Lock>,
+}
+
+impl Held {
+    pub async fn take(
+        id: &str,
+        location: &Location,
+        connection: PoolConnection<Any>,
+    ) -> Result<Self, Error> {
+        let mut held = Self { connection: Some(connection), lock: None };
+        held.lock = Some(Lock::on_run(id, location, held.connection()?).await?);
+        Ok(held)
+    }
+
+    pub fn connection(&mut self) -> Result<&mut AnyConnection, Error> {
+        Ok(self.connection.as_deref_mut().ok_or(sqlx::Error::PoolClosed)?)
+    }
+
+    pub async fn release(mut self) {
+        if let Some((lock, connection)) = self.lock.take().zip(self.connection.as_mut()) {
+            lock.release(connection).await;
+            self.connection = None;
+        }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        drop(self.connection.take().map(PoolConnection::detach));
     }
 }

@@ -111,7 +111,11 @@ impl Journal for Recording {
     async fn save(&mut self, run: &Run, durability: Durability) -> Result<(), JournalError> {
         let shared = &self.recorder.shared;
         if let Some(writer) = &mut self.writer {
-            return writer.save(run, durability).await;
+            writer.save(run, durability).await?;
+            if let Some(writer) = self.writer.take_if(|_| run.stop().is_some()) {
+                writer.close().await;
+            }
+            return Ok(());
         }
         if durability == Durability::PowerLoss {
             let Shared { store, setup, secrets, .. } = &**shared;

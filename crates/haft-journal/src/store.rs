@@ -2,77 +2,30 @@
 
 use std::time::{Duration, SystemTime};
 
-use haft::{
-    Content, Message, Run, Secrets, StopReason, Usage,
-    journal::Durability,
-    run::{FORMAT_VERSION, InvalidRun},
-    text::shorten,
-};
-use serde::{Deserialize, Serialize};
+use futures_util::TryStreamExt;
+use haft::{Run, Secrets, journal::Durability, run::FORMAT_VERSION};
 use serde_json::Value;
 use sqlx::{AnyConnection, AnyPool, Connection, Executor, Row, any::AnyPoolOptions, query};
 
 use crate::{
-    Error, Location, Writer,
-    lock::Lock,
+    Error, Location, Summary, Writer,
+    lock::{Held, Lock},
     migrate::migrate,
+    read::{Read, read},
+    summary::started_at,
     veil::Veil,
     writer::{append, insert_into},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const SUMMARY_PROMPT: usize = 200;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_CONNECTIONS: u32 = 16_384;
 
 /// A database of runs. Any number of processes may share one. Clones are cheap.
 #[derive(Clone, Debug)]
 pub struct Store {
     pool: AnyPool,
     location: Location,
-}
-
-/// What a list shows of a run, as it stood when it last stopped or resumed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Summary {
-    /// The run's id.
-    pub id: String,
-    /// When it began.
-    pub started_at: SystemTime,
-    /// The start of its first prompt or, without one, of its first call.
-    pub prompt: String,
-    /// Why it stopped, or `None` if it is running or has crashed.
-    pub stop: Option<StopReason>,
-    /// Its replies with calls.
-    pub rounds: u32,
-    /// Its tokens.
-    pub usage: Usage,
-}
-
-impl Summary {
-    pub(crate) fn encode(run: &Run, secrets: &Secrets) -> serde_json::Result<String> {
-        let prompt = match run.messages().first() {
-            Some(Message::User(content)) => Content::join_text(content),
-            // Calls that were submitted without a model.
-            _ => run
-                .calls()
-                .next()
-                .map(|(_, call, _)| format!("{} {}", call.name, call.arguments))
-                .unwrap_or_default()
-                .into(),
-        };
-        serde_json::to_string(&Self {
-            id: run.id().to_owned(),
-            started_at: SystemTime::UNIX_EPOCH + Duration::from_micros(started_at(run)),
-            prompt: shorten(&secrets.mask(&prompt), SUMMARY_PROMPT),
-            stop: run.stop().map(|stop| stop.reason),
-            rounds: run.rounds(),
-            usage: run.usage(),
-        })
-    }
-}
-
-fn started_at(run: &Run) -> u64 {
-    run.entries().first().map_or(0, |entry| entry.at)
 }
 
 impl Store {
@@ -87,6 +40,9 @@ impl Store {
         }
         let pool = AnyPoolOptions::new()
             .acquire_timeout(CONNECT_TIMEOUT)
+            // Each run that is held takes one, so the database sets the limit.
+            .max_connections(MAX_CONNECTIONS)
+            .idle_timeout(IDLE_TIMEOUT)
             .after_connect(move |connection, _| {
                 Box::pin(async move { connection.execute(settings).await.map(drop) })
             })
@@ -113,10 +69,11 @@ impl Store {
         setup: &Value,
         secrets: Secrets,
     ) -> Result<Writer, Error> {
-        let (mut connection, lock) = self.hold(run.id()).await?;
+        let mut held = Held::take(run.id(), &self.location, self.pool.acquire().await?).await?;
         let veil = Veil::new(secrets)?;
-        self.insert(&mut connection, durability, std::slice::from_ref(run), setup, &veil).await?;
-        Ok(Writer::new(connection, lock, self.location.clone(), veil, run))
+        self.insert(held.connection()?, durability, std::slice::from_ref(run), setup, &veil)
+            .await?;
+        Ok(Writer::new(held, self.location.clone(), veil, run))
     }
 
     /// Stores runs that have ended, in one transaction.
@@ -157,22 +114,82 @@ impl Store {
 
     /// Loads a run and holds it for this process. Fails if another process holds it.
     pub async fn resume(&self, id: &str, secrets: Secrets) -> Result<(Run, Writer), Error> {
-        let (mut connection, lock) = self.hold(id).await?;
-        let (run, veil, masked) = read(&mut connection, id, secrets).await?;
-        let open = run.calls().filter(|(.., result)| result.is_none()).map(|(_, call, _)| call);
-        let needed = serde_json::to_string(&(run.caller(), open.collect::<Vec<_>>()))?;
-        if let Some(label) = masked.into_iter().find(|label| needed.contains(&Veil::mask_of(label)))
-        {
-            return Err(Error::SecretChanged(label));
+        self.resume_from(id, None, secrets).await
+    }
+
+    /// The same, reading only what is new since a copy that was last held with these secrets.
+    pub async fn resume_from(
+        &self,
+        id: &str,
+        known: Option<Run>,
+        secrets: Secrets,
+    ) -> Result<(Run, Writer), Error> {
+        let (run, writer, masked) = self.take_up(id, known, secrets).await?;
+        if !masked.is_empty() {
+            let open = run.calls().filter(|(.., result)| result.is_none()).map(|(_, call, _)| call);
+            let needed = serde_json::to_string(&(run.caller(), open.collect::<Vec<_>>()))?;
+            if let Some(label) =
+                masked.into_iter().find(|label| needed.contains(&Veil::mask_of(label)))
+            {
+                writer.close().await;
+                return Err(Error::SecretChanged(label));
+            }
         }
-        let writer = Writer::new(connection, lock, self.location.clone(), veil, &run);
         Ok((run, writer))
+    }
+
+    /// Holds a run with its secrets masked. It can be cancelled so, but must not be driven.
+    pub async fn hold_to_stop(&self, id: &str) -> Result<(Run, Writer), Error> {
+        self.take_up(id, None, Secrets::default()).await.map(|(run, writer, _)| (run, writer))
+    }
+
+    async fn take_up(
+        &self,
+        id: &str,
+        known: Option<Run>,
+        secrets: Secrets,
+    ) -> Result<(Run, Writer, Vec<String>), Error> {
+        let mut held = Held::take(id, &self.location, self.pool.acquire().await?).await?;
+        let from = known.as_ref().map_or(0, |run| run.entries().len());
+        let Read { entries, veil, masked } = read(held.connection()?, id, from, secrets).await?;
+        let run = match known {
+            Some(mut run) => run.extend(entries).map(|()| run)?,
+            None => Run::from_entries(entries)?,
+        };
+        let writer = Writer::new(held, self.location.clone(), veil, &run);
+        Ok((run, writer, masked))
+    }
+
+    /// Takes a run away from whichever process holds it in PostgreSQL, such as a frozen one.
+    /// That process can then store nothing, and so starts no further write.
+    pub async fn evict(&self, id: &str) -> Result<(), Error> {
+        Lock::evict(id, &self.location, &mut *self.pool.acquire().await?).await
     }
 
     /// Loads a run to look at, with its secrets masked.
     pub async fn load(&self, id: &str) -> Result<Run, Error> {
-        let (run, ..) = read(&mut *self.pool.acquire().await?, id, Secrets::default()).await?;
-        Ok(run)
+        let found = read(&mut *self.pool.acquire().await?, id, 0, Secrets::default()).await?;
+        Ok(Run::from_entries(found.entries)?)
+    }
+
+    /// Whether anything has been stored since this copy of a run was loaded.
+    pub async fn has_more_than(&self, run: &Run) -> Result<bool, Error> {
+        let select =
+            query("select position from haft_entries where run = $1 and position >= $2 limit 1");
+        Ok(self
+            .pool
+            .fetch_optional(select.bind(run.id()).bind(run.entries().len() as i64))
+            .await?
+            .is_some())
+    }
+
+    /// Adds to a run what has been stored since it was loaded, and says whether there was any.
+    pub async fn catch_up(&self, run: &mut Run) -> Result<bool, Error> {
+        let from = run.entries().len();
+        let found =
+            read(&mut *self.pool.acquire().await?, run.id(), from, Secrets::default()).await?;
+        run.extend(found.entries)?;
+        Ok(run.entries().len() > from)
     }
 
     /// What was given to [`create`](Self::create).
@@ -204,6 +221,31 @@ impl Store {
         let select = query("select summary from haft_runs order by started_at desc limit $1");
         let rows = self.pool.fetch_all(select.bind(i64::from(limit))).await?;
         rows.iter().map(|row| Ok(serde_json::from_str(row.try_get(0)?)?)).collect()
+    }
+
+    /// The latest runs whose id, prompt or stop holds this text, whatever its letter case.
+    pub async fn search(&self, text: &str, limit: u32) -> Result<Vec<Summary>, Error> {
+        let wanted = text.trim().to_lowercase();
+        // The database narrows them down by the longest word that JSON and it both leave alone.
+        let clue = wanted.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|word| word.len());
+        let select = query(
+            "select summary from haft_runs where lower(summary) like $1 order by started_at desc",
+        );
+        let (mut rows, mut found) =
+            (self.pool.fetch(select.bind(format!("%{}%", clue.unwrap_or_default()))), Vec::new());
+        while found.len() < limit as usize
+            && let Some(row) = rows.try_next().await?
+        {
+            let summary: Summary = serde_json::from_str(row.try_get(0)?)?;
+            let stop = summary.stop.map(|stop| stop.to_string()).unwrap_or_default();
+            if [&summary.id, &summary.prompt, &stop]
+                .iter()
+                .any(|field| field.to_lowercase().contains(&wanted))
+            {
+                found.push(summary);
+            }
+        }
+        Ok(found)
     }
 
     /// Deletes a run, unless a process holds it.
@@ -242,40 +284,4 @@ impl Store {
     pub async fn close(self) {
         self.pool.close().await;
     }
-
-    async fn hold(&self, id: &str) -> Result<(AnyConnection, Lock), Error> {
-        let mut connection = self.pool.acquire().await?.detach();
-        let lock = Lock::on_run(id, &self.location, &mut connection).await?;
-        Ok((connection, lock))
-    }
-}
-
-/// Also returns the labels of the secrets that stay masked.
-async fn read(
-    connection: &mut AnyConnection,
-    id: &str,
-    secrets: Secrets,
-) -> Result<(Run, Veil, Vec<String>), Error> {
-    let header = connection
-        .fetch_optional(query("select format, nonce from haft_runs where id = $1").bind(id))
-        .await?;
-    let header = header.ok_or_else(|| Error::NotFound(id.into()))?;
-    let format = u32::try_from(header.try_get::<i64, _>(0)?).unwrap_or(u32::MAX);
-    if format > FORMAT_VERSION {
-        return Err(InvalidRun::TooNew(format).into());
-    }
-    let veil = Veil { secrets, nonce: header.try_get(1)? };
-
-    let select =
-        query("select position, entries from haft_entries where run = $1 order by position");
-    let (mut entries, mut masked) = (Vec::new(), Vec::new());
-    for row in connection.fetch_all(select.bind(id)).await? {
-        if row.try_get::<i64, _>(0)? != entries.len() as i64 {
-            return Err(
-                InvalidRun::Damaged { index: entries.len(), reason: "it is missing" }.into()
-            );
-        }
-        entries.extend(veil.decode(row.try_get(1)?, &mut masked)?);
-    }
-    Ok((Run::from_entries(entries)?, veil, masked))
 }

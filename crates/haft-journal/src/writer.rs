@@ -4,18 +4,15 @@ use haft::{
     Run, StopReason, async_trait,
     journal::{Durability, Journal, JournalError},
 };
-use sqlx::{
-    Any, AnyConnection, AssertSqlSafe, Connection, Executor, any::AnyArguments, query, query::Query,
-};
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Executor, any::AnyArguments, query, query::Query};
 
-use crate::{Error, Location, Summary, lock::Lock, veil::Veil};
+use crate::{Error, Location, Summary, lock::Held, veil::Veil};
 
 /// The journal of one run, for [`Driver::journal`](haft::Driver::journal). While it exists, no
 /// other process can drive that run.
 #[derive(Debug)]
 pub struct Writer {
-    connection: AnyConnection,
-    lock: Lock,
+    held: Held,
     location: Location,
     veil: Veil,
     id: String,
@@ -27,37 +24,31 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn new(
-        connection: AnyConnection,
-        lock: Lock,
-        location: Location,
-        veil: Veil,
-        run: &Run,
-    ) -> Self {
+    pub(crate) fn new(held: Held, location: Location, veil: Veil, run: &Run) -> Self {
         let (id, saved, stop) =
             (run.id().to_owned(), run.entries().len(), run.stop().map(|stop| stop.reason));
-        Self { connection, lock, location, veil, id, saved, stop, durability: None }
+        Self { held, location, veil, id, saved, stop, durability: None }
     }
 
     /// Lets go of the run. Dropping does too, but in PostgreSQL takes a moment longer.
-    pub async fn close(mut self) {
-        self.lock.release(&mut self.connection).await;
-        let _ = self.connection.close().await;
+    pub async fn close(self) {
+        self.held.release().await;
     }
 
     async fn store(&mut self, run: &Run, durability: Durability) -> Result<(), Error> {
+        let connection = self.held.connection()?;
         if self.durability != Some(durability) {
             self.durability = None;
-            self.connection.execute(self.location.durability_setting(durability)).await?;
+            connection.execute(self.location.durability_setting(durability)).await?;
             self.durability = Some(durability);
         }
-        append(&mut self.connection, std::slice::from_ref(run), self.saved, &self.veil).await?;
+        append(connection, std::slice::from_ref(run), self.saved, &self.veil).await?;
         self.saved = run.entries().len();
 
         let stop = run.stop().map(|stop| stop.reason);
         if stop.is_some() || self.stop.is_some() {
             let update = query("update haft_runs set summary = $1 where id = $2");
-            self.connection
+            connection
                 .execute(update.bind(Summary::encode(run, &self.veil.secrets)?).bind(&self.id))
                 .await?;
             self.stop = stop;

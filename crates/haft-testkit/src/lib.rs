@@ -8,6 +8,7 @@ mod recording;
 mod reply;
 mod server;
 mod smtp;
+mod temporal;
 
 use std::{
     path::PathBuf,
@@ -20,6 +21,7 @@ pub use recording::{Recorded, Verdict};
 pub use reply::Says;
 pub use server::{Answer, Received, Server, Step};
 pub use smtp::MailServer;
+pub use temporal::TemporalServer;
 
 /// One of the four wire formats.
 #[derive(Clone, Copy, Debug, PartialEq)]

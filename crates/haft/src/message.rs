@@ -123,8 +123,8 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// Providers refuse a history that holds such a reply.
-    pub(crate) fn is_empty(&self) -> bool {
+    /// Whether it holds nothing. Providers refuse such a reply, so it stays out of the history.
+    pub fn is_empty(&self) -> bool {
         self.text.trim().is_empty() && self.calls.is_empty() && self.native.is_none()
     }
 }

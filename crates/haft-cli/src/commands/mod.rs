@@ -6,10 +6,14 @@ mod conversation;
 mod eval;
 mod export;
 mod init;
+mod inspect;
 mod lint;
+mod outcome;
 mod run;
 mod serve;
 mod stored;
+#[cfg_attr(not(feature = "temporal"), path = "temporal/absent.rs")]
+mod temporal;
 mod tools;
 
 use clap::CommandFactory;
@@ -38,7 +42,18 @@ pub async fn execute(command: Command) -> Result {
             Ok(Exit::Done)
         }
         Command::Call(call) => call::call(call).await,
-        Command::Run { prompt, start, format } => run::run(prompt, start, format).await,
+        Command::Run { prompt, start, temporal, format } => {
+            run::run(prompt, start, temporal, format).await
+        }
+        Command::Inspect(inspect) => {
+            with_store(async |store| inspect::inspect(store, inspect).await).await
+        }
+        Command::Worker(worker) => {
+            with_store(async |store| temporal::worker(store, worker).await).await
+        }
+        Command::Cancel { run } => {
+            with_store(async |store| temporal::cancel(store, &run).await).await
+        }
         Command::Chat { resume, start, format } => run::chat(resume, start, format).await,
         Command::Resume(resume) => with_store(async |store| run::resume(store, resume).await).await,
         Command::Runs { limit, format } => {

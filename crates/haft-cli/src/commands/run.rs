@@ -1,28 +1,39 @@
 //! `haft run`, `haft chat` and `haft resume`.
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
 
 use haft::{Decision, Run};
 use haft_journal::Store;
 
-use super::conversation::Conversation;
+use super::{conversation::Conversation, temporal};
 use crate::{
-    arguments::{Format, Resume, Start},
+    arguments::{Format, Resume, Start, Temporal},
     failure::{Exit, Failure, Result},
     files,
     journal::with_store,
+    manifest::Manifest,
     setup::Setup,
     terminal::{self, BOLD},
 };
 
-pub async fn run(prompt: String, start: Start, format: Format) -> Result {
+pub async fn run(prompt: String, start: Start, pool: Temporal, format: Format) -> Result {
     let prompt = files::argument_or_stdin(prompt).map_err(Failure::usage)?;
     if prompt.trim().is_empty() {
         return Err(Failure::usage("the prompt is empty"));
     }
-    let (setup, prepared, caller) = Setup::start(start).await?;
+    let (setup, manifest, caller) = Setup::start(start).await?;
     let mut run = Run::new(caller);
     run.prompt(prompt);
+    if pool.address.is_some() {
+        return with_store(async |store| {
+            temporal::submit(store, pool, run, setup, manifest, format).await
+        })
+        .await;
+    }
+    let prepared = setup.prepare(manifest)?;
     with_store(async |store| {
         let mut conversation = Conversation::create(store, &setup, prepared, run, format).await?;
         let exit = conversation.take_turn().await;
@@ -32,17 +43,46 @@ pub async fn run(prompt: String, start: Start, format: Format) -> Result {
     .await
 }
 
+/// A stored run's id, setup and manifest, with what the command line changes.
+async fn find(
+    store: &Store,
+    id: &str,
+    file: Option<PathBuf>,
+    allow: Vec<String>,
+) -> Result<(String, Setup, Manifest)> {
+    let id = store.find(id).await?;
+    let mut setup = Setup::load(store, &id).await?;
+    if setup.is_on_temporal() && !allow.is_empty() {
+        return Err(Failure::usage(
+            "workers drive this run, and --allow cannot be added now; use --approve",
+        ));
+    }
+    setup.manifest = file.or(setup.manifest);
+    let manifest = setup.manifest().await?;
+    manifest.check_names(&Default::default(), &allow)?;
+    setup.allow.extend(allow);
+    Ok((id, setup, manifest))
+}
+
 pub async fn resume(
     store: &Store,
-    Resume { run, approve, deny, reason, file, allow, format }: Resume,
+    Resume { run, approve, deny, reason, detach, file, allow, format }: Resume,
 ) -> Result {
-    let mut conversation = Conversation::resume(store, &run, file, allow.globs, format).await?;
+    let (id, setup, manifest) = find(store, &run, file, allow.globs).await?;
     let denial = Decision::Deny(reason.unwrap_or_default());
     let approvals = approve.into_iter().map(|call| (call, Decision::Approve));
+    let decisions = approvals.chain(deny.into_iter().map(|call| (call, denial.clone())));
+    if setup.is_on_temporal() {
+        return temporal::resume(store, &id, &setup, manifest, decisions.collect(), detach, format)
+            .await;
+    } else if detach {
+        return Err(Failure::usage("only a run on Temporal can be detached from"));
+    }
+    let mut conversation = Conversation::resume(store, &id, &setup, manifest, format).await?;
     let waiting: Vec<_> =
         conversation.run.pending().map(|pending| pending.call.to_string()).collect();
     // Nothing is stored until all of them fit.
-    for (call, decision) in approvals.chain(deny.into_iter().map(|call| (call, denial.clone()))) {
+    for (call, decision) in decisions {
         conversation.run.decide(call, decision).map_err(|error| match waiting.as_slice() {
             [] => Failure::usage(format!("{error}; no call of this run is")),
             _ => Failure::usage(format!(
@@ -60,10 +100,18 @@ pub async fn chat(resume: Option<String>, start: Start, format: Format) -> Resul
     with_store(async |store| {
         let mut conversation = match resume {
             Some(id) => {
-                Conversation::resume(store, &id, start.file.file, start.allow.globs, format).await?
+                let (id, setup, manifest) =
+                    find(store, &id, start.file.file, start.allow.globs).await?;
+                if setup.is_on_temporal() {
+                    return Err(Failure::usage(
+                        "workers drive this run, and a chat cannot take it over",
+                    ));
+                }
+                Conversation::resume(store, &id, &setup, manifest, format).await?
             }
             None => {
-                let (setup, prepared, caller) = Setup::start(start).await?;
+                let (setup, manifest, caller) = Setup::start(start).await?;
+                let prepared = setup.prepare(manifest)?;
                 // No run is stored until there is something in it.
                 let Some(prompt) = next_prompt().await? else { return Ok(Exit::Done) };
                 let mut run = Run::new(caller);

@@ -1,8 +1,8 @@
 //! `haft serve`.
 
-use std::{net::Ipv4Addr, pin::pin};
+use std::net::Ipv4Addr;
 
-use haft::{CancellationToken, Toolbox, Value};
+use haft::{CancellationToken, Value};
 use haft_journal::{Recorder, Store};
 use haft_mcp::Server;
 use tokio::net::TcpListener;
@@ -20,38 +20,31 @@ pub async fn serve(
     Serve { http, no_auth, search, file, identity, allow }: Serve,
 ) -> Result {
     let (mut manifest, caller) =
-        (Manifest::load(file.file.as_deref()).await?, identity.into_caller());
+        (Manifest::load(file.file.as_deref()).await?.unattended(), identity.into_caller());
     manifest.check_names(&caller, &allow.globs)?;
     manifest.search.take_if(|_| !search);
     let http = match http {
         Some(address) => Some((manifest.access(&caller, no_auth)?, listen(&address).await?)),
         None => None,
     };
-    // Approval is asked of the client, and never at the server's terminal.
-    let toolbox = manifest.toolbox_from(Toolbox::builder(), &allow.globs)?;
+    let toolbox = manifest.toolbox(&allow.globs)?;
     let recorder = Recorder::new(store.clone(), Value::Null, manifest.environment.secrets()?);
     let (journals, shutdown) = (recorder.clone(), CancellationToken::new());
     let server = Server::new(toolbox).journal(move || journals.journal()).cancel_on(&shutdown);
     let server = manifest.instructions()?.into_iter().fold(server, Server::instructions);
 
     let mut signals = Signals::listen()?;
-    let mut serving = pin!(async {
+    let serving = async {
         let Some((access, listener)) = http else { return Ok(server.stdio(caller).await?) };
         let address = listener.local_addr()?;
         access.check(address)?;
         terminal::print(&format!("http://{address}/mcp\n"))?;
         Ok::<_, Failure>(server.http(listener, access).await?)
-    });
-    let mut exit = Exit::Done;
-    let outcome = loop {
-        tokio::select! {
-            outcome = &mut serving => break outcome,
-            signal = signals.next() => if signal == Received::Interrupt { exit = Exit::Interrupted },
-        }
-        shutdown.cancel();
     };
+    let (outcome, signal) = signals.cancelling(&shutdown, serving).await;
     recorder.flush().await.map_err(Failure::failed)?;
-    outcome.map(|()| exit)
+    outcome
+        .map(|()| if signal == Some(Received::Interrupt) { Exit::Interrupted } else { Exit::Done })
 }
 
 /// A port without a host is on loopback.

@@ -53,7 +53,7 @@ fn suggest_key(message: &str) -> Option<String> {
     ))
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Source {
     pub name: String,
     pub text: String,

@@ -208,7 +208,7 @@ pub struct Search {
     pub keep: Vec<Text>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Serve {
     pub instructions: Option<Text>,
@@ -217,7 +217,7 @@ pub struct Serve {
     pub callers: IndexMap<String, ServedCaller>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ServedCaller {
     pub token: Text,
@@ -225,7 +225,7 @@ pub struct ServedCaller {
     pub roles: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Lint {
     pub ignore: Vec<Text>,

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use futures_util::{TryFutureExt, future::try_join_all};
+use futures_util::future::try_join_all;
 use globset::{Glob, GlobMatcher};
 use haft::{
-    Tool,
+    Secrets, Tool,
     text::{near_names, quoted},
 };
 use haft_mcp::{Client, Command, Connected, SetAside};
@@ -56,22 +56,8 @@ impl Loader {
         }
 
         let secrets = self.environment.secrets().at(&servers[0].name)?;
-        let connect = |Declared { name, table, client, .. }: &Declared| {
-            let client = client.clone().trust_annotations(table.trust_annotations);
-            let client = table
-                .start_timeout
-                .iter()
-                .fold(client, |client, time| client.start_timeout(time.0));
-            let (secrets, optional, name) = (&secrets, table.optional, name.clone());
-            client.connect().map_ok(Some).or_else(move |error| async move {
-                let error = secrets.mask(&error.to_string()).into_owned();
-                optional
-                    .then(|| terminal::note(format_args!("{error}")))
-                    .map(|()| None)
-                    .ok_or(Fault::new(error, &name))
-            })
-        };
-        let connected = try_join_all(servers.iter().map(connect)).await?;
+        let connecting: Vec<_> = servers.iter().map(|server| server.connect(&secrets)).collect();
+        let connected = try_join_all(connecting).await?;
 
         let mut names: HashSet<_> =
             tools.iter().map(|(tool, _)| tool.definition().name.clone()).collect();
@@ -125,6 +111,22 @@ impl Loader {
 }
 
 impl Declared {
+    /// Gives `None` for an optional server that is not available.
+    async fn connect(&self, secrets: &Secrets) -> Result<Option<Connected>, Fault> {
+        let mut client = self.client.clone().trust_annotations(self.table.trust_annotations);
+        if let Some(time) = self.table.start_timeout {
+            client = client.start_timeout(time.0);
+        }
+        match client.connect().await.map_err(|error| secrets.mask(&error.to_string()).into_owned())
+        {
+            Err(why) if self.table.optional => {
+                terminal::note(format_args!("{why}"));
+                Ok(None)
+            }
+            connected => connected.map(Some).at(&self.name),
+        }
+    }
+
     fn choose(
         &self,
         Connected { tools, mut set_aside, .. }: Connected,

@@ -33,6 +33,7 @@ use fault::{At, Fault, Source};
 
 const DEFAULT_PATH: &str = "haft.toml";
 
+#[derive(Clone)]
 pub struct Manifest {
     /// Absolute.
     pub path: Option<PathBuf>,
@@ -54,6 +55,8 @@ pub struct Manifest {
     lint: format::Lint,
     serve: format::Serve,
     allow: Vec<String>,
+    /// Whether a call that needs approval asks at the terminal, if there is one.
+    attended: bool,
     /// Each with the place that declares it.
     tools: Vec<(Tool, fault::Span)>,
     source: Source,
@@ -89,6 +92,7 @@ impl Default for Manifest {
             lint: Default::default(),
             serve: Default::default(),
             allow: Vec::new(),
+            attended: true,
             tools: Vec::new(),
             source: Source::default(),
         }
@@ -96,8 +100,13 @@ impl Default for Manifest {
 }
 
 impl Manifest {
+    /// Whether one is named, or is in this folder.
+    pub fn exists(path: Option<&Path>) -> bool {
+        path.is_some() || Path::new(DEFAULT_PATH).exists()
+    }
+
     pub async fn load(path: Option<&Path>) -> Result<Self> {
-        if path.is_none() && !Path::new(DEFAULT_PATH).exists() {
+        if !Self::exists(path) {
             return Err(Failure::usage(format!(
                 "there is no {DEFAULT_PATH} here; run `haft init` to write one, or name one with -f"
             )));
@@ -114,7 +123,7 @@ impl Manifest {
 
     /// An empty manifest will do if none is named or there, and the model is known otherwise.
     pub async fn load_or_bare(path: Option<&Path>, has_model: bool) -> Result<Self> {
-        if path.is_some() || !has_model || Path::new(DEFAULT_PATH).exists() {
+        if Self::exists(path) || !has_model {
             return Self::load(path).await;
         }
         terminal::note(format_args!(
@@ -184,6 +193,7 @@ impl Manifest {
             }),
             set_aside,
             serve: file.serve,
+            attended: true,
             lint: file.lint,
             path: Some(path),
             model: file.model.map(toml::Spanned::into_inner),
@@ -233,12 +243,17 @@ impl Manifest {
         Ok(())
     }
 
-    /// The toolbox, which asks at the terminal if there is one.
-    pub fn toolbox(&self, allow: &[String]) -> Result<Toolbox> {
-        self.toolbox_from(Toolbox::builder().approver(TerminalApprover), allow)
+    /// For a server, whose terminal is not where approval is given.
+    pub fn unattended(self) -> Self {
+        Self { attended: false, ..self }
     }
 
-    pub fn toolbox_from(&self, builder: ToolboxBuilder, allow: &[String]) -> Result<Toolbox> {
+    pub fn toolbox(&self, allow: &[String]) -> Result<Toolbox> {
+        let builder = if self.attended {
+            Toolbox::builder().approver(TerminalApprover)
+        } else {
+            Toolbox::builder()
+        };
         let builder = builder.tools(self.tools.iter().map(|(tool, _)| tool.clone()));
         let builder = self.allow.iter().chain(allow).fold(builder, ToolboxBuilder::allow);
         let builder = self.search.iter().cloned().fold(builder, ToolboxBuilder::search);

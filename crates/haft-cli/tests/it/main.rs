@@ -7,6 +7,7 @@ mod command_tools;
 mod crashes;
 mod diagnose;
 mod docs;
+mod inspector;
 mod llama_server;
 mod manifest;
 mod mcp_client;
@@ -16,3 +17,5 @@ mod ready_tools;
 mod run;
 mod stored;
 mod support;
+#[cfg(feature = "temporal")]
+mod temporal;

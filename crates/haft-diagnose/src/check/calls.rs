@@ -76,10 +76,12 @@ pub fn review(review: &mut Review) {
                 Kind::Result { content, .. } => Some(content),
                 _ => None,
             });
-        let (times, last) = made.entry((name, arguments)).or_insert((0, None));
-        *times += 1;
-        let same_result = result.is_some() && std::mem::replace(last, result) == result;
-        if same_result || *times == MOST_POLLS {
+        let results: &mut Vec<_> = made.entry((name, arguments)).or_default();
+        let same_result = result.is_some()
+            && results.iter().rev().take(MOST_POLLS).any(|earlier| *earlier == result);
+        results.push(result);
+        let times = results.len();
+        if same_result || times == MOST_POLLS {
             let text = format!(
                 "{} was called {times} times with these arguments{}",
                 quoted([name]),

@@ -87,13 +87,17 @@ fn emptiness(review: &mut Review, message: usize) {
         review.report(EMPTY_BLOCK, refused, &format!("/{message}"), "this message has no content");
         review.edits.extend(refused.then_some(Edit::Remove((message, None))));
     } else if json["tool_calls"].as_array().is_some_and(Vec::is_empty) {
+        // OpenAI refuses it, and some compatible servers do not.
+        let refused = review.conversation.model().starts_with("gpt-");
         review.report(
             EMPTY_BLOCK,
-            true,
+            refused,
             &format!("/{message}/tool_calls"),
             "`tool_calls` is an empty list",
         );
-        review.edits.push(Edit::Set((message, None), vec!["tool_calls"], Value::Null));
+        review
+            .edits
+            .extend(refused.then(|| Edit::Set((message, None), vec!["tool_calls"], Value::Null)));
     }
     for part in parts {
         match part.kind {

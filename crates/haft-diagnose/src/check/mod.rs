@@ -70,14 +70,24 @@ impl Conversation {
         self.dialect
     }
 
+    /// The request's tools.
+    pub fn tools(&self) -> &[Listed] {
+        &self.tools
+    }
+
     /// The messages as they were written.
     pub fn messages(&self) -> &[Value] {
         &self.messages
     }
 
-    /// The rest of the request.
-    pub fn settings(&self) -> &Value {
-        &self.settings
+    /// The request, with these messages in place of its own.
+    pub fn with_messages(&self, messages: Vec<Value>) -> Value {
+        let mut request = self.settings.clone();
+        request
+            .pointer_mut(&self.pointer)
+            .into_iter()
+            .for_each(|list| *list = messages.clone().into());
+        request
     }
 
     /// The messages, in a form that is the same for every dialect.

@@ -67,6 +67,19 @@ impl Conversation {
         [&json[..start], &messages.join(&format!(",{indent}")), &json[end..]].concat()
     }
 
+    /// Takes the last result out or, given an id, makes it answer that one.
+    pub(crate) fn damage_last_result(&mut self, id: Option<&str>) {
+        let last = self.transcript().parts.into_iter().rfind(Part::is_result);
+        let edit = last.map(|part| match id {
+            Some(id) if self.dialect == haft::provider::Api::Gemini => {
+                Edit::Set(part.place(), vec!["functionResponse", "name"], id.into())
+            }
+            Some(id) => Edit::Set(part.place(), part.id_path(self.dialect), id.into()),
+            None => Edit::Remove(part.place()),
+        });
+        self.apply(edit.into_iter().collect(), &mut vec![None; self.messages.len()]);
+    }
+
     /// What is taken out leaves a null behind, so that every place holds until the end.
     fn apply(&mut self, edits: Vec<Edit>, origins: &mut Vec<Option<usize>>) {
         let (key, messages) = (blocks_key(self.dialect), &mut self.messages);

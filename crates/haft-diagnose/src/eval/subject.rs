@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use haft::{
-    Agent, AgentBuilder, BuildError, Caller, Definition, Effect, Model, Next, Run, Search,
-    StopReason, Tool, ToolCall, ToolResult, Toolbox, Value,
+    Agent, AgentBuilder, BuildError, Caller, Definition, Model, Next, Run, Search, StopReason,
+    ToolCall, ToolResult, Toolbox, Value,
     text::{near_names, quoted},
 };
 
 use super::{Call, Case, Trial, Verdict};
-use crate::Error;
+use crate::{Error, stand_in::inert};
 
 /// How often a model may search before it must call or answer.
 const MAX_SEARCHES: u32 = 4;
@@ -138,22 +138,6 @@ impl Subject {
             .max_rounds(MAX_SEARCHES + 1);
         (self.settings)(agent).build()
     }
-}
-
-/// Each tool gives back the arguments that the real one would have got.
-fn inert<'a>(
-    tools: impl IntoIterator<Item = &'a Definition>,
-    search: Option<Search>,
-) -> Result<Toolbox, BuildError> {
-    let stand_in = |tool: &Definition| {
-        let mut tool = tool.clone();
-        (tool.returns, tool.cache, tool.max_output) = (None, None, usize::MAX);
-        Tool::from_definition(tool, |arguments, _| async { Ok(arguments) })
-            .effect(Effect::Read)
-            .outbound(false)
-    };
-    let builder = Toolbox::builder().tools(tools.into_iter().map(stand_in));
-    search.into_iter().fold(builder, |builder, search| builder.search(search)).build()
 }
 
 fn seen(call: &ToolCall, result: &ToolResult) -> Call {

@@ -41,7 +41,7 @@ pub struct Connected {
 }
 
 /// A tool whose definition cannot be used.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("tool `{name}` is set aside: {reason}")]
 #[non_exhaustive]
 pub struct SetAside {

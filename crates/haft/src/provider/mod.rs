@@ -97,6 +97,11 @@ impl Provider {
         self
     }
 
+    /// The API that it speaks.
+    pub fn api(&self) -> Api {
+        self.0.api
+    }
+
     /// Sends this key, in the header that the API takes it in.
     pub fn api_key(self, key: &str) -> Result<Self, BuildError> {
         let (name, prefix) = self.0.api.dialect().key_header();

@@ -160,6 +160,11 @@ impl Run {
         self.abandon(Stop::new(StopReason::Cancelled, "the run was cancelled"));
     }
 
+    /// Stops the run because this program cannot drive it. Open calls stay open, for one that can.
+    pub fn refuse(&mut self, why: impl Into<String>) {
+        self.record(Record::Stopped(Stop::new(StopReason::SetupError, why)));
+    }
+
     pub(crate) fn abandon(&mut self, stop: Stop) {
         let open = self.round.iter().flat_map(Round::open_calls);
         let results: Vec<_> = open.map(|(call, _, slot)| (call, slot.began)).collect();

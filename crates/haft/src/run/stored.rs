@@ -45,10 +45,15 @@ impl Run {
         };
         let mut run = Self::blank(run.clone(), caller.clone());
         run.entries.extend(first);
-        for (entry, index) in entries.zip(1..) {
-            run.apply(entry).map_err(|reason| InvalidRun::Damaged { index, reason })?;
-        }
-        Ok(run)
+        run.extend(entries).map(|()| run)
+    }
+
+    /// Adds entries that another process has made since.
+    pub fn extend(&mut self, entries: impl IntoIterator<Item = Entry>) -> Result<(), InvalidRun> {
+        let mut numbered = entries.into_iter().zip(self.entries.len()..);
+        numbered.try_for_each(|(entry, index)| {
+            self.apply(entry).map_err(|reason| InvalidRun::Damaged { index, reason })
+        })
     }
 }
 

@@ -33,6 +33,7 @@ fn check(subject: &Subject, report: &mut Report) {
         let has_same_head = words(&tool.name).last().filter(|head| job_of(head).is_none())
             == words(other_name).last();
         other_gist.job == name.job
+            && !pattern!(r"deprecated").is_match(&catalog.tools[**other].description)
             && differences.count()
                 <= usize::from(has_same_head && name.job.is_some_and(|job| !job.writes()))
     };

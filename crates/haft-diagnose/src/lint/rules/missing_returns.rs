@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
 fn check(subject: &Subject, report: &mut Report) {
     let tells = pattern!(
         r"\b(return|give|yield|respon|repl(y|ies) with|answers? (with|is)|output|result|includ|contain|show|provid|report|tell|"
-        r"comes? (back|as|with)|(get|hands?) back|receive|with (its|their|each)\b|such as|as (json|text|markdown|a list))"
+        r"comes? (back|as|with)|(get|hands?) back|receive|with (its|their|each)\b|contents?\b|\w*names\b|pairs\b|such as|as (json|text|markdown|a list))"
         // Or it lists the fields.
         r"|, [^,.]+,? and "
     );

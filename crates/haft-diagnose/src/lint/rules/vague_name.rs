@@ -24,6 +24,7 @@ fn check(subject: &Subject, report: &mut Report) {
             })
     };
     if !name.is_empty()
+        && !name.ends_with("_me")
         && !words(name).any(is_proper)
         && subject_words.iter().all(|word| word.len() < 2 && word.is_ascii())
     {

@@ -1,0 +1,186 @@
+//! Submits, follows, resumes and cancels a run that workers drive.
+
+use std::{sync::Arc, time::Duration};
+
+use haft::{
+    Approver, CallId, Decision, Event, Run, Secrets, StopReason, ToolCall, json, run::Record,
+};
+use haft_journal::Store;
+use haft_temporal::{Assignment, Pool};
+
+use crate::{
+    arguments::{Format, Temporal},
+    commands::outcome::Outcome,
+    failure::{Exit, Failure, Result},
+    manifest::Manifest,
+    report,
+    setup::Setup,
+    signals::{Received, Signals},
+    terminal::{self, Progress, TerminalApprover},
+};
+
+/// A run on which nothing happens for this long may have no worker.
+const QUIET: Duration = Duration::from_secs(10);
+
+struct Remote {
+    pool: Pool,
+    run: Run,
+    secrets: Secrets,
+}
+
+pub async fn submit(
+    store: &Store,
+    temporal: Temporal,
+    run: Run,
+    setup: Setup,
+    mut manifest: Manifest,
+    format: Format,
+) -> Result {
+    let pool =
+        Pool::connect(&temporal.address.unwrap_or_default(), &temporal.task_queue, store.clone())
+            .await?;
+    let secrets = setup.secrets(&mut manifest)?;
+    setup.output()?;
+    pool.submit(&run, &manifest.toolbox(&[])?, json!(setup), secrets.clone()).await?;
+    Remote { pool, run, secrets }.follow(&setup, temporal.detach, format).await
+}
+
+pub async fn decide(
+    store: &Store,
+    id: &str,
+    setup: &Setup,
+    manifest: Manifest,
+    decisions: Vec<(CallId, Decision)>,
+) -> Result<()> {
+    Remote::resume(store, id, setup, manifest, decisions).await.map(drop)
+}
+
+pub async fn resume(
+    store: &Store,
+    id: &str,
+    setup: &Setup,
+    manifest: Manifest,
+    decisions: Vec<(CallId, Decision)>,
+    detach: bool,
+    format: Format,
+) -> Result {
+    Remote::resume(store, id, setup, manifest, decisions).await?.follow(setup, detach, format).await
+}
+
+pub async fn cancel(store: &Store, id: &str) -> Result {
+    let id = store.find(id).await?;
+    if let Some(stop) =
+        store.load(&id).await?.stop().filter(|stop| stop.reason != StopReason::Waiting)
+    {
+        return Err(Failure::failed(format!("run {id} has already stopped ({})", stop.reason)));
+    }
+    pool_of(store, &id).await?.cancel(&id).await?;
+    terminal::progress(format_args!("Asked the workers to cancel run {id}.\n"));
+    Ok(Exit::Done)
+}
+
+async fn pool_of(store: &Store, id: &str) -> Result<Pool> {
+    let assignment = Assignment::of(&store.setup(id).await?);
+    let assignment = assignment.ok_or_else(|| {
+        Failure::usage(format!("run {id} is not on Temporal; interrupt the process that drives it"))
+    })?;
+    let address = std::env::var("TEMPORAL_ADDRESS").unwrap_or(assignment.address);
+    Ok(Pool::connect(&address, &assignment.task_queue, store.clone()).await?)
+}
+
+impl Remote {
+    async fn resume(
+        store: &Store,
+        id: &str,
+        setup: &Setup,
+        mut manifest: Manifest,
+        decisions: Vec<(CallId, Decision)>,
+    ) -> Result<Self> {
+        let (pool, secrets) = (pool_of(store, id).await?, setup.secrets(&mut manifest)?);
+        Ok(Self { run: pool.resume(id, decisions, secrets.clone()).await?, pool, secrets })
+    }
+
+    async fn follow(mut self, setup: &Setup, detach: bool, format: Format) -> Result {
+        let id = self.run.id().to_owned();
+        if detach {
+            if format.json {
+                terminal::print_json(&report::run(&self.run))?
+            } else {
+                terminal::print_data(&id)?
+            }
+            return Ok(Exit::Done);
+        }
+        let (mut signals, progress) =
+            (Signals::listen()?, Progress::new(false, self.secrets.clone()));
+        let (start, mut cancelled, mut patient) = (self.run.entries().len(), false, true);
+        let mut shown = start;
+        let stop = loop {
+            let show = |run: &Run| {
+                events(run, std::mem::replace(&mut shown, run.entries().len()))
+                    .for_each(|event| progress.show(event))
+            };
+            tokio::select! {
+                stop = self.pool.follow(&mut self.run, show) => match (stop?, self.ask().await) {
+                    (stop, None) => break stop,
+                    (_, Some(decision)) => self.run = self.pool.resume(&id, vec![decision], self.secrets.clone()).await?,
+                },
+                signal = signals.next() => {
+                    if signal == Received::Terminate || std::mem::replace(&mut cancelled, true) {
+                        terminal::note(format_args!("the run is left to the workers; `haft resume {id}` follows it again"));
+                        return Ok(Exit::Interrupted);
+                    }
+                    self.pool.cancel(&id).await?;
+                }
+                () = tokio::time::sleep(QUIET), if std::mem::take(&mut patient) => if shown == start {
+                    terminal::note(format_args!("nothing has happened in run {id} yet; is `haft worker` running on its task queue?"));
+                },
+            }
+        };
+        Outcome {
+            run: &self.run,
+            stop,
+            format,
+            prints_text: setup.output()?.is_none(),
+            secrets: &self.secrets,
+        }
+        .print()
+    }
+
+    async fn ask(&self) -> Option<(CallId, Decision)> {
+        let pending =
+            self.run.pending().next().filter(|_| {
+                self.run.stop().is_some_and(|stop| stop.reason == StopReason::Waiting)
+            })?;
+        Some((pending.call, TerminalApprover.decide(pending, self.run.caller()).await?))
+    }
+}
+
+/// What a watcher of a local run would have been told about the records from this one on.
+fn events(run: &Run, from: usize) -> impl Iterator<Item = Event> {
+    let entries = run.entries();
+    let made = move |id: CallId, before: usize| -> Option<Arc<ToolCall>> {
+        let reply = entries[..before].iter().rev().find_map(|entry| match &entry.record {
+            Record::Replied { reply, .. } => Some(reply),
+            _ => None,
+        });
+        reply?.calls.get(id.position as usize - 1).cloned()
+    };
+    (from..entries.len())
+        .filter_map(move |at| match &entries[at].record {
+            Record::Finished { call: id, result, execution } => {
+                let (call, took) = (made(*id, at)?, Duration::from_micros(execution.took));
+                Some([
+                    Event::CallStarted { id: *id, call: call.clone() },
+                    Event::CallFinished {
+                        id: *id,
+                        call,
+                        result: result.clone(),
+                        took,
+                        cached: execution.cached,
+                    },
+                ])
+            }
+            _ => None,
+        })
+        .flatten()
+}

@@ -1,0 +1,25 @@
+//! The real gate, in front of tools that do nothing.
+
+use haft::{BuildError, Definition, Effect, Search, Session, Tool, ToolCall, ToolResult, Toolbox};
+
+/// Each tool gives back the arguments that the real one would have got.
+pub fn inert<'a>(
+    tools: impl IntoIterator<Item = &'a Definition>,
+    search: Option<Search>,
+) -> Result<Toolbox, BuildError> {
+    let stand_in = |tool: &Definition| {
+        let mut tool = tool.clone();
+        (tool.returns, tool.cache, tool.max_output) = (None, None, usize::MAX);
+        Tool::from_definition(tool, |arguments, _| async { Ok(arguments) })
+            .effect(Effect::Read)
+            .outbound(false)
+    };
+    let builder = Toolbox::builder().tools(tools.into_iter().map(stand_in));
+    search.into_iter().fold(builder, |builder, search| builder.search(search)).build()
+}
+
+/// What the gate makes of a call: the error that a model would get, or else the arguments that
+/// the tool would.
+pub async fn rehearse(tool: &Definition, call: ToolCall) -> Result<ToolResult, BuildError> {
+    Ok(inert([tool], None)?.execute([call], &mut Session::default()).await.remove(0))
+}

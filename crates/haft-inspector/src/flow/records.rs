@@ -1,0 +1,147 @@
+//! Lays a run's records over its conversation: times, tokens, approvals and what was discarded.
+
+use std::collections::BTreeMap;
+
+use haft::{Decision, Run, StopReason, provider::Api, run::Record};
+use haft_diagnose::{
+    Error,
+    check::{Conversation, request_of},
+};
+
+use super::{Flow, Kind, Step};
+use crate::Described;
+
+impl Flow {
+    pub fn of_run(run: Run, described: &Result<Described, String>) -> Result<Self, Error> {
+        // A reply joins the history only once all its calls have results.
+        let mut closed = run.clone();
+        closed.cancel();
+        let body = match described {
+            Ok(described) => described
+                .request_body(&closed)
+                .map_err(|error| Error::Setting(error.to_string()))?,
+            Err(_) => request_of(&closed, &[], Api::Anthropic)?,
+        };
+        let dialect =
+            described.as_ref().map_or(Api::Anthropic, |described| described.provider.api());
+        let mut flow = Self::of_conversation(Conversation::parse(&body, Some(dialect))?);
+        flow.provenance = match described {
+            Ok(_) => format!(
+                "Requests are rebuilt in the dialect `{dialect}`, with the system prompt and tools as they are now."
+            ),
+            Err(why) => format!("Requests are rebuilt without their tools: {why}"),
+        };
+        flow.tools = described
+            .iter()
+            .flat_map(|described| described.toolbox.definitions())
+            .cloned()
+            .collect();
+        flow.add_records(&run);
+        flow.run = Some(run);
+        Ok(flow)
+    }
+
+    fn add_records(&mut self, run: &Run) {
+        // By turn: the notes before its request, and those between its reply and the execution.
+        let mut notes: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let (mut turns, mut since, mut finished) = (0, 0, vec![Vec::new(); self.turns.len()]);
+        for (record, entry) in run.entries().iter().enumerate() {
+            let latest = turns.max(1) - 1;
+            let open = self.turns.get(latest).map_or(0..0, |turn| turn.calls.clone());
+            let place = |call: &haft::CallId| open.clone().nth(call.position as usize - 1);
+            let mut note = |before: (usize, u8), title, text: String, calls: Option<usize>| {
+                let step = Step {
+                    text,
+                    records: vec![record],
+                    calls: calls.into_iter().collect(),
+                    ..Step::new(Kind::Note, title, before.0, 0..0)
+                };
+                notes.entry(before).or_default().push(step);
+            };
+            match &entry.record {
+                Record::Replied { reply, usage, .. } | Record::Proposed { reply, usage, .. }
+                    if !reply.is_empty() =>
+                {
+                    if let Some(turn) = self.turns.get_mut(turns) {
+                        (turn.usage, turn.time, turn.record) =
+                            (Some(*usage), since..entry.at, record);
+                        let is_round = matches!(entry.record, Record::Replied { .. });
+                        for (call, made) in self.calls[turn.calls.clone()]
+                            .iter_mut()
+                            .zip(&reply.calls)
+                            .filter(|_| is_round)
+                        {
+                            (call.made, call.result, call.is_error) =
+                                ((**made).clone(), None, false);
+                        }
+                    }
+                    turns += 1;
+                }
+                Record::Finished { call, result, execution } if let Some(at) = place(call) => {
+                    let shown = &mut self.calls[at];
+                    (shown.label, shown.execution) = (call.to_string(), Some(execution.clone()));
+                    (shown.result, shown.is_error) =
+                        (Some(result.text().into()), result.is_error());
+                    finished[latest].push(record);
+                }
+                Record::Asked(pending) if let Some(at) = place(&pending.call) => {
+                    self.calls[at].wait = Some(entry.at..entry.at);
+                    note(
+                        (latest, 1),
+                        "Approval needed",
+                        format!("Because {}.", pending.reason),
+                        Some(at),
+                    );
+                }
+                Record::Decided { call, decision } if let Some(at) = place(call) => {
+                    self.calls[at].wait.iter_mut().for_each(|wait| wait.end = entry.at);
+                    match decision {
+                        Decision::Deny(why) => note((latest, 1), "Denied", why.clone(), Some(at)),
+                        _ => note((latest, 1), "Approved", String::new(), Some(at)),
+                    }
+                }
+                Record::Discarded { reason, .. } => {
+                    note((turns, 0), "Reply discarded", reason.clone(), None)
+                }
+                Record::Stopped(stop)
+                    if ![StopReason::Answered, StopReason::Waiting].contains(&stop.reason) =>
+                {
+                    note((turns, 0), "Stopped", stop.to_string(), None);
+                }
+                _ => {}
+            }
+            since = entry.at;
+        }
+
+        let has_model =
+            run.entries().iter().any(|entry| matches!(entry.record, Record::Prompted(_)));
+        for mut step in std::mem::take(&mut self.steps) {
+            let is_open = self.turns.last().is_some_and(|last| {
+                self.calls[last.calls.clone()].iter().any(|call| call.result.is_none())
+            });
+            let is_next = step.turn == self.turns.len();
+            let before = match step.kind {
+                Kind::Request => Some((step.turn, 0)),
+                Kind::Execution => Some((step.turn, 1)),
+                _ => None,
+            };
+            self.steps.extend(before.and_then(|key| notes.remove(&key)).into_iter().flatten());
+            match step.kind {
+                Kind::Request if !has_model || is_next && (is_open || run.stop().is_some()) => {
+                    continue;
+                }
+                Kind::Results if is_open && step.turn + 1 == self.turns.len() => continue,
+                Kind::Reply if !has_model => step.title = "Call",
+                Kind::Execution => step.records = std::mem::take(&mut finished[step.turn]),
+                _ => {}
+            }
+            if step.kind != Kind::Execution || !step.records.is_empty() || run.stop().is_none() {
+                self.steps.push(step);
+            }
+        }
+        self.steps.extend(notes.into_values().flatten());
+        if let Some(call) = self.calls.first().filter(|_| !has_model) {
+            self.title = format!("A call of {}", crate::json::glimpse(&call.made.name));
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Calling a tool from a form, and deciding about calls that wait.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::{
+    Form,
+    extract::{Path, Query, State},
+};
+use haft::{CallId, Decision, Definition, Run, Session, StopReason, ToolCall, Value, schema};
+use haft_journal::Writer;
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use super::{Page, Problem, Shared, go_to_run, render};
+use crate::{
+    App, Tools,
+    json::{Json, glimpse, readable},
+};
+
+/// The setup of a run that is one call from the form.
+pub const FROM_A_FORM: &str = "inspector";
+const MAX_WAITING: u32 = 20;
+
+#[derive(Template)]
+#[template(path = "tools.html")]
+struct ToolsPage<'a> {
+    token: &'a str,
+    tools: Vec<Arc<Definition>>,
+    chosen: Option<Arc<Definition>>,
+    called: Option<Run>,
+    waiting: Vec<Run>,
+}
+
+struct Field<'a> {
+    name: &'a str,
+    about: &'a str,
+    kind: &'a str,
+    required: bool,
+    choices: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Chosen {
+    #[serde(default)]
+    tool: String,
+}
+
+#[derive(Deserialize)]
+pub struct Verdict {
+    call: CallId,
+    /// How many records the run had when the person saw the question.
+    seen: usize,
+    approve: bool,
+    #[serde(default)]
+    reason: String,
+}
+
+pub async fn show(State(app): Shared, Query(Chosen { tool }): Query<Chosen>) -> Page {
+    page(&app, &tool, None).await
+}
+
+async fn page(app: &App, chosen: &str, called: Option<Run>) -> Page {
+    let (store, mut waiting) = (&app.inspector.store, Vec::new());
+    for summary in store.search(&StopReason::Waiting.to_string(), MAX_WAITING).await? {
+        if summary.stop == Some(StopReason::Waiting) {
+            waiting.push(store.load(&summary.id).await?);
+        }
+    }
+    let tools = app
+        .inspector
+        .tools
+        .as_ref()
+        .map(|tools| tools.toolbox.available(&Session::new(tools.caller.clone())))
+        .unwrap_or_default();
+    let chosen = tools.iter().find(|tool| tool.name == chosen).or(tools.first()).cloned();
+    render(ToolsPage { token: &app.token, tools, chosen, called, waiting })
+}
+
+/// Every value is sent as text. The gate decodes it where the schema asks for something else.
+pub async fn call(
+    State(app): Shared,
+    Query(Chosen { tool }): Query<Chosen>,
+    Form(fields): Form<IndexMap<String, String>>,
+) -> Page {
+    let Tools { toolbox, caller, secrets } = app.tools()?;
+    let given = fields.into_iter().filter(|(_, text)| !text.is_empty());
+    let mut run = Run::new(caller.clone());
+    toolbox.submit(
+        [ToolCall::new(
+            &tool,
+            given.map(|(name, text)| (name, text.replace("\r\n", "\n"))).collect(),
+        )],
+        &mut run,
+    );
+    let journal = app.inspector.store.create(&run, &FROM_A_FORM.into(), secrets.clone()).await?;
+    let id = run.id().to_owned();
+    app.work.spawn(app.execute(run, journal)?).await.map_err(Problem::failed)?;
+    page(&app, &tool, Some(app.inspector.store.load(&id).await?)).await
+}
+
+pub async fn decide(
+    State(app): Shared,
+    Path(id): Path<String>,
+    Form(Verdict { call, seen, approve, reason }): Form<Verdict>,
+) -> Page {
+    let (store, decision) =
+        (&app.inspector.store, if approve { Decision::Approve } else { Decision::Deny(reason) });
+    if store.load(&id).await?.entries().len() != seen {
+        return Err(Problem::refused("The run has moved on since this was shown. Look again."));
+    }
+    let work = if store.setup(&id).await? == FROM_A_FORM {
+        let (mut run, journal) = store.resume(&id, app.tools()?.secrets.clone()).await?;
+        run.decide(call, decision).map_err(Problem::refused)?;
+        app.execute(run, journal)?
+    } else {
+        let host = app
+            .inspector
+            .host
+            .as_ref()
+            .ok_or(Problem::refused("This inspector cannot resume runs."))?;
+        host.decide(&id, call, decision, app.shutdown.clone()).await.map_err(Problem::refused)?
+    };
+    app.work.spawn(work);
+    go_to_run(&app, &id, "&step=last")
+}
+
+impl App {
+    fn tools(&self) -> Result<&Tools, Problem> {
+        self.inspector
+            .tools
+            .as_ref()
+            .ok_or(Problem::refused("This inspector was started without tools."))
+    }
+
+    /// Apart from the request, so that a closed tab does not cut a write short.
+    fn execute(&self, mut run: Run, mut journal: Writer) -> Result<crate::Work, Problem> {
+        let (toolbox, shutdown) = (self.tools()?.toolbox.clone(), self.shutdown.clone());
+        Ok(Box::pin(async move {
+            toolbox.drive(&mut run).journal(&mut journal).cancel_on(shutdown).await;
+            journal.close().await;
+        }))
+    }
+}
+
+fn fields(tool: &Definition) -> Vec<Field<'_>> {
+    let required = tool.parameters["required"].as_array();
+    let field = |(name, field)| {
+        let find =
+            |keyword| schema::forms(&tool.parameters, field).find_map(|form| form.get(keyword));
+        let kind = find("type")
+            .map(|kind| kind.get(0).unwrap_or(kind))
+            .and_then(Value::as_str)
+            .unwrap_or("any");
+        let choices =
+            find("enum").and_then(Value::as_array).cloned().unwrap_or(if kind == "boolean" {
+                vec![true.into(), false.into()]
+            } else {
+                Vec::new()
+            });
+        Field {
+            name,
+            about: find("description").and_then(Value::as_str).unwrap_or_default(),
+            kind,
+            required: required.is_some_and(|names| names.iter().any(|required| required == name)),
+            choices: choices
+                .iter()
+                .map(|choice| choice.as_str().map_or_else(|| choice.to_string(), Into::into))
+                .collect(),
+        }
+    };
+    schema::fields(&tool.parameters).map(field).collect()
+}

@@ -1,0 +1,23 @@
+//! What a stored run needs besides its records.
+
+use haft::{Agent, Driver, OutputSchema, Run, Secrets};
+
+use crate::Writer;
+
+/// All that it takes to drive a stored run.
+#[derive(Clone, Debug)]
+pub struct Prepared {
+    /// Its agent.
+    pub agent: Agent,
+    /// The schema of its answer, if that is a value.
+    pub output: Option<OutputSchema>,
+    /// What the journal must not hold.
+    pub secrets: Secrets,
+}
+
+impl Prepared {
+    /// A driver that stores the run as it goes.
+    pub fn drive<'a>(&'a self, run: &'a mut Run, journal: &'a mut Writer) -> Driver<'a> {
+        self.output.iter().cloned().fold(self.agent.drive(run).journal(journal), Driver::output)
+    }
+}

@@ -1,0 +1,47 @@
+//! Reads a run's records.
+
+use haft::{
+    Secrets,
+    run::{Entry, FORMAT_VERSION, InvalidRun},
+};
+use sqlx::{AnyConnection, Executor, Row, query};
+
+use crate::{Error, veil::Veil};
+
+pub struct Read {
+    pub entries: Vec<Entry>,
+    pub veil: Veil,
+    /// The labels of the secrets that stay masked.
+    pub masked: Vec<String>,
+}
+
+/// `from` is how many records the reader has already.
+pub async fn read(
+    connection: &mut AnyConnection,
+    id: &str,
+    from: usize,
+    secrets: Secrets,
+) -> Result<Read, Error> {
+    let header = connection
+        .fetch_optional(query("select format, nonce from haft_runs where id = $1").bind(id))
+        .await?;
+    let header = header.ok_or_else(|| Error::NotFound(id.into()))?;
+    let format = u32::try_from(header.try_get::<i64, _>(0)?).unwrap_or(u32::MAX);
+    if format > FORMAT_VERSION {
+        return Err(InvalidRun::TooNew(format).into());
+    }
+    let veil = Veil { secrets, nonce: header.try_get(1)? };
+
+    let select = query(
+        "select position, entries from haft_entries where run = $1 and position >= $2 order by position",
+    );
+    let (mut entries, mut masked) = (Vec::new(), Vec::new());
+    for row in connection.fetch_all(select.bind(id).bind(from as i64)).await? {
+        let index = from + entries.len();
+        if row.try_get::<i64, _>(0)? != index as i64 {
+            return Err(InvalidRun::Damaged { index, reason: "it is missing" }.into());
+        }
+        entries.extend(veil.decode(row.try_get(1)?, &mut masked)?);
+    }
+    Ok(Read { entries, veil, masked })
+}

@@ -1,0 +1,53 @@
+//! The little of a run that a list shows.
+
+use std::time::{Duration, SystemTime};
+
+use haft::{Content, Message, Run, Secrets, StopReason, Usage, text::shorten};
+use serde::{Deserialize, Serialize};
+
+const SUMMARY_PROMPT: usize = 200;
+
+/// What a list shows of a run, as it stood when it last stopped or resumed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The run's id.
+    pub id: String,
+    /// When it began.
+    pub started_at: SystemTime,
+    /// The start of its first prompt or, without one, of its first call.
+    pub prompt: String,
+    /// Why it stopped, or `None` if it is running or has crashed.
+    pub stop: Option<StopReason>,
+    /// Its replies with calls.
+    pub rounds: u32,
+    /// Its tokens.
+    pub usage: Usage,
+}
+
+impl Summary {
+    pub(crate) fn encode(run: &Run, secrets: &Secrets) -> serde_json::Result<String> {
+        let prompt = match run.messages().first() {
+            Some(Message::User(content)) => Content::join_text(content),
+            // Calls that were submitted without a model.
+            _ => run
+                .calls()
+                .next()
+                .map(|(_, call, _)| format!("{} {}", call.name, call.arguments))
+                .unwrap_or_default()
+                .into(),
+        };
+        serde_json::to_string(&Self {
+            id: run.id().to_owned(),
+            started_at: SystemTime::UNIX_EPOCH + Duration::from_micros(started_at(run)),
+            prompt: shorten(&secrets.mask(&prompt), SUMMARY_PROMPT),
+            stop: run.stop().map(|stop| stop.reason),
+            rounds: run.rounds(),
+            usage: run.usage(),
+        })
+    }
+}
+
+pub(crate) fn started_at(run: &Run) -> u64 {
+    run.entries().first().map_or(0, |entry| entry.at)
+}

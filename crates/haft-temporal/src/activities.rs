@@ -1,0 +1,230 @@
+//! Loads a run, takes one step, and lets go of it.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use haft::{
+    Next, Run, StopReason, Value,
+    journal::{Durability, Journal},
+};
+use haft_journal::{Prepared, Store};
+use indexmap::IndexMap;
+use temporalio_macros::activities;
+use temporalio_sdk::{
+    ApplicationFailure,
+    activities::{ActivityContext, ActivityError},
+};
+
+use crate::{Assignment, worker::Prepare, workflow::Position};
+
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+/// How many workers may decline a step, in the hope that another can take it.
+const MAX_DECLINES: u32 = 8;
+/// How many runs stay in memory, so that a step reads only the records that are new.
+const MAX_REMEMBERED: usize = 256;
+
+pub struct Activities {
+    store: Store,
+    prepare: Box<Prepare>,
+    remembered: Mutex<IndexMap<String, (Run, Prepared)>>,
+}
+
+#[activities]
+impl Activities {
+    #[activity(name = "request")]
+    pub async fn request(
+        self: Arc<Self>,
+        ctx: ActivityContext,
+        at: Position,
+    ) -> Result<Position, ActivityError> {
+        attend(&ctx, self.step(&ctx, at)).await
+    }
+
+    #[activity(name = "read")]
+    pub async fn read(
+        self: Arc<Self>,
+        ctx: ActivityContext,
+        at: Position,
+    ) -> Result<Position, ActivityError> {
+        attend(&ctx, self.step(&ctx, at)).await
+    }
+
+    #[activity(name = "write")]
+    pub async fn write(
+        self: Arc<Self>,
+        ctx: ActivityContext,
+        at: Position,
+    ) -> Result<Position, ActivityError> {
+        attend(&ctx, self.step(&ctx, at)).await
+    }
+
+    /// Finds the next step, without taking it.
+    #[activity(name = "look")]
+    pub async fn look(
+        self: Arc<Self>,
+        ctx: ActivityContext,
+        at: Position,
+    ) -> Result<Position, ActivityError> {
+        attend(&ctx, self.step(&ctx, Position { next: None, ..at })).await
+    }
+
+    #[activity(name = "cancel")]
+    pub async fn cancel(
+        self: Arc<Self>,
+        ctx: ActivityContext,
+        at: Position,
+    ) -> Result<(), ActivityError> {
+        attend(&ctx, self.stop(&ctx, &at.run, Run::cancel)).await
+    }
+}
+
+impl Activities {
+    pub fn new(store: Store, prepare: Box<Prepare>) -> Self {
+        Self { store, prepare, remembered: Mutex::default() }
+    }
+
+    async fn step(&self, ctx: &ActivityContext, at: Position) -> Result<Position, ActivityError> {
+        let known = self.remembered().shift_remove(&at.run);
+        let (mut known, prepared, assignment) = match known {
+            Some((run, prepared)) => (Some(run), prepared, None),
+            None => {
+                let setup = self.setup(ctx, &at.run).await?;
+                match (self.prepare)(&setup) {
+                    Ok(prepared) => (None, prepared, Assignment::of(&setup)),
+                    Err(why) => {
+                        return self
+                            .decline(ctx, at, format!("the worker cannot serve this run: {why}"))
+                            .await;
+                    }
+                }
+            }
+        };
+        let hold = || self.store.resume_from(&at.run, known.take(), prepared.secrets.clone());
+        let (mut run, mut journal) = match patiently(&self.store, ctx, &at.run, hold).await {
+            Err(changed @ haft_journal::Error::SecretChanged(_)) => {
+                return self.decline(ctx, at, changed.to_string()).await;
+            }
+            held => held?,
+        };
+        if let Some(why) = assignment
+            .and_then(|assignment| assignment.difference(prepared.agent.toolbox(), run.caller()))
+        {
+            journal.close().await;
+            return self.decline(ctx, at, why).await;
+        }
+        let agent = &prepared.agent;
+        // If not, an earlier attempt took the step, and only its report was lost.
+        if at.next == Some(agent.next(&run)) {
+            let stop = prepared.drive(&mut run, &mut journal).step().await;
+            if let Some(stop) = stop.filter(|stop| stop.reason == StopReason::JournalError) {
+                return Err(ApplicationFailure::new(stop.detail).into());
+            }
+        }
+        journal.close().await;
+        let at = Position { step: run.entries().len(), next: Some(agent.next(&run)), ..at };
+        if !matches!(at.next, Some(Next::Stop(_))) {
+            let mut remembered = self.remembered();
+            let excess = remembered.len().saturating_sub(MAX_REMEMBERED - 1);
+            remembered.drain(..excess);
+            remembered.insert(at.run.clone(), (run, prepared));
+        }
+        Ok(at)
+    }
+
+    async fn setup(&self, ctx: &ActivityContext, id: &str) -> Result<Value, ActivityError> {
+        match self.store.setup(id).await {
+            Err(haft_journal::Error::NotFound(_)) if ctx.info().attempt >= MAX_DECLINES => {
+                let why = format!(
+                    "run {id} is not in the worker's journal; every machine must use the same one"
+                );
+                Err(ApplicationFailure::non_retryable(why).into())
+            }
+            setup => Ok(setup?),
+        }
+    }
+
+    async fn decline(
+        &self,
+        ctx: &ActivityContext,
+        at: Position,
+        why: String,
+    ) -> Result<Position, ActivityError> {
+        if ctx.info().attempt < MAX_DECLINES {
+            return Err(ApplicationFailure::new(why).into());
+        }
+        self.stop(ctx, &at.run, |run| run.refuse(why)).await?;
+        Ok(Position { next: Some(Next::Stop(StopReason::SetupError)), ..at })
+    }
+
+    /// Stops a run that has not ended, which needs neither its tools nor its secrets.
+    async fn stop(
+        &self,
+        ctx: &ActivityContext,
+        id: &str,
+        stop: impl FnOnce(&mut Run),
+    ) -> Result<(), ActivityError> {
+        self.remembered().shift_remove(id);
+        let (mut run, mut journal) =
+            patiently(&self.store, ctx, id, || self.store.hold_to_stop(id)).await?;
+        if run.stop().is_none_or(|stop| stop.reason == StopReason::Waiting) {
+            stop(&mut run);
+            journal
+                .save(&run, Durability::PowerLoss)
+                .await
+                .map_err(|error| ApplicationFailure::new(error.to_string()))?;
+        }
+        journal.close().await;
+        Ok(())
+    }
+
+    fn remembered(&self) -> MutexGuard<'_, IndexMap<String, (Run, Prepared)>> {
+        self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Waits a little for a run's holder. One that Temporal has given up on may be frozen or cut
+/// off, and would hold the run for ever, so a later attempt takes it by force.
+async fn patiently<T, F>(
+    store: &Store,
+    ctx: &ActivityContext,
+    id: &str,
+    mut hold: impl FnMut() -> F,
+) -> Result<T, haft_journal::Error>
+where
+    F: Future<Output = Result<T, haft_journal::Error>>,
+{
+    for tries in 1..30 {
+        match hold().await {
+            Err(haft_journal::Error::Busy(_)) if tries == 10 && ctx.info().attempt > 1 => {
+                store.evict(id).await?
+            }
+            Err(haft_journal::Error::Busy(_)) => {
+                tokio::time::sleep(Duration::from_millis(100)).await
+            }
+            outcome => return outcome,
+        }
+    }
+    hold().await
+}
+
+/// Shows that the worker lives, and drops the work, with any running tools, if it is not wanted.
+/// Nothing is stored then: the attempt may only have timed out.
+async fn attend<T>(
+    ctx: &ActivityContext,
+    work: impl Future<Output = Result<T, ActivityError>>,
+) -> Result<T, ActivityError> {
+    let beat = async || -> Infallible {
+        loop {
+            tokio::time::sleep(HEARTBEAT).await;
+            let _ = ctx.record_heartbeat(()).await;
+        }
+    };
+    tokio::select! {
+        outcome = work => outcome,
+        () = ctx.cancelled() => Err(ActivityError::cancelled()),
+        never = beat() => match never {},
+    }
+}
