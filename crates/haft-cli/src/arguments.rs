@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::{path::PathBuf, time::Duration};
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use haft::{CallId, Caller, provider::Api};
@@ -116,7 +116,10 @@ pub enum Command {
         older_than: Option<Duration>,
     },
     /// Print a script that completes this command in a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -262,7 +265,7 @@ pub struct Eval {
     pub concurrency: u16,
     /// Take only the first N cases
     #[arg(long, short = 'n', value_name = "N")]
-    pub limit: Option<usize>,
+    pub limit: Option<NonZeroUsize>,
     /// Fail unless this share is right, such as 0.9 or 90%
     #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     pub min_pass: Option<f64>,

@@ -4,7 +4,7 @@ use haft::{Definition, Effect, Value, json};
 
 use crate::{Error, spelled, text};
 
-const PARAMETERS: [&str; 5] =
+pub(crate) const PARAMETERS: [&str; 5] =
     ["input_schema", "inputSchema", "parameters", "parametersJsonSchema", "parameters_json_schema"];
 const RETURNS: [&str; 4] =
     ["outputSchema", "output_schema", "responseJsonSchema", "response_json_schema"];
@@ -32,6 +32,8 @@ pub struct Listed {
     pub pointer: String,
     pub(crate) parameters_key: &'static str,
     pub(crate) returns_key: &'static str,
+    /// Keys besides the name, description and parameters, each after its parent's pointer.
+    pub(crate) other_keys: Vec<(&'static str, String)>,
 }
 
 impl Listed {
@@ -61,6 +63,7 @@ impl Listed {
             pointer,
             parameters_key: "parameters",
             returns_key: "returns",
+            other_keys: Vec::new(),
         }
     }
 
@@ -102,7 +105,14 @@ fn collect(mut json: Value, pointer: String, tools: &mut Vec<Listed>) {
         from_open_api(&mut parameters);
     }
     let returns_key = spelled(&json, &RETURNS);
+    let keys = |parent: &'static str| {
+        let fields = json.pointer(parent).and_then(Value::as_object).into_iter().flatten();
+        let is_read =
+            |key: &str| ["name", "description"].contains(&key) || parameters_key == Some(key);
+        fields.filter(move |(key, _)| !is_read(key)).map(move |(key, _)| (parent, key.clone()))
+    };
     tools.push(Listed {
+        other_keys: keys("").chain(keys("/annotations")).collect(),
         name: text(&json["name"]).into(),
         description: text(&json["description"]).into(),
         parameters,

@@ -21,10 +21,28 @@ pub trait Host: Send + Sync + 'static {
     async fn decide(
         &self,
         run: &str,
-        call: CallId,
-        decision: Decision,
+        verdict: Verdict,
         cancellation: CancellationToken,
     ) -> Result<Work, String>;
+}
+
+/// What a person decided about a waiting call.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub(crate) call: CallId,
+    pub(crate) decision: Decision,
+    /// How many records the run had when the person saw the question.
+    pub(crate) seen: usize,
+}
+
+impl Verdict {
+    /// The decision, unless the run has changed since the question was shown. Hold the run first.
+    pub fn about(self, run: &Run) -> Result<(CallId, Decision), String> {
+        match run.entries().len() == self.seen {
+            true => Ok((self.call, self.decision)),
+            false => Err("The run has moved on since this was shown. Look again.".into()),
+        }
+    }
 }
 
 /// What a run's requests hold besides its history.

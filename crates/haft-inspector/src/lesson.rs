@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use haft::{
-    Agent, Anthropic, Decision, Model, Pending, Run, Value, async_trait, json,
+    Agent, Decision, Model, Pending, Run, Value, async_trait, json,
     model::{Delta, ModelError, Request, Response},
+    provider::Api,
 };
 use tokio::time::sleep;
 
@@ -89,6 +90,6 @@ pub async fn play() -> Result<(Run, Described), Box<dyn std::error::Error + Send
     let waiting: Vec<_> = run.pending().map(|Pending { call, .. }| *call).collect();
     waiting.into_iter().try_for_each(|call| run.decide(call, Decision::Approve))?;
     agent.drive(&mut run).await;
-    let provider = Anthropic::at("http://localhost", "scripted")?;
+    let provider = Api::Anthropic.offline()?;
     Ok((run, Described { provider, system: SYSTEM.into(), toolbox: agent.toolbox().clone() }))
 }

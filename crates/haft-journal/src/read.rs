@@ -1,7 +1,7 @@
 //! Reads a run's records.
 
 use haft::{
-    Secrets,
+    Run, Secrets,
     run::{Entry, FORMAT_VERSION, InvalidRun},
 };
 use sqlx::{AnyConnection, Executor, Row, query};
@@ -44,4 +44,15 @@ pub async fn read(
         entries.extend(veil.decode(row.try_get(1)?, &mut masked)?);
     }
     Ok(Read { entries, veil, masked })
+}
+
+/// Whether the database has all of this copy. Its crash may have lost the last records.
+pub async fn is_stored(connection: &mut AnyConnection, copy: &Run) -> Result<bool, Error> {
+    let select = query(
+        "select at from haft_entries where run = $1 and position < $2 order by position desc limit 1",
+    );
+    let row =
+        connection.fetch_optional(select.bind(copy.id()).bind(copy.entries().len() as i64)).await?;
+    let stored: Option<i64> = row.map(|row| row.try_get(0)).transpose()?;
+    Ok(stored == copy.entries().last().map(|entry| entry.at.cast_signed()))
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use futures_util::TryStreamExt;
-use haft::{Run, Secrets, journal::Durability, run::FORMAT_VERSION};
+use haft::{Run, Secrets, StopReason, journal::Durability, run::FORMAT_VERSION};
 use serde_json::Value;
 use sqlx::{AnyConnection, AnyPool, Connection, Executor, Row, any::AnyPoolOptions, query};
 
@@ -11,7 +11,7 @@ use crate::{
     Error, Location, Summary, Writer,
     lock::{Held, Lock},
     migrate::migrate,
-    read::{Read, read},
+    read::{Read, is_stored, read},
     summary::started_at,
     veil::Veil,
     writer::{append, insert_into},
@@ -150,6 +150,10 @@ impl Store {
         secrets: Secrets,
     ) -> Result<(Run, Writer, Vec<String>), Error> {
         let mut held = Held::take(id, &self.location, self.pool.acquire().await?).await?;
+        let known = match known {
+            Some(run) if is_stored(held.connection()?, &run).await? => Some(run),
+            _ => None,
+        };
         let from = known.as_ref().map_or(0, |run| run.entries().len());
         let Read { entries, veil, masked } = read(held.connection()?, id, from, secrets).await?;
         let run = match known {
@@ -226,8 +230,30 @@ impl Store {
     /// The latest runs whose id, prompt or stop holds this text, whatever its letter case.
     pub async fn search(&self, text: &str, limit: u32) -> Result<Vec<Summary>, Error> {
         let wanted = text.trim().to_lowercase();
+        let holds_it = |summary: &Summary| {
+            let stop = summary.stop.map(|stop| stop.to_string()).unwrap_or_default();
+            [&summary.id, &summary.prompt, &stop]
+                .iter()
+                .any(|field| field.to_lowercase().contains(&wanted))
+        };
+        self.latest_where(&wanted, limit, holds_it).await
+    }
+
+    /// The latest runs that wait for a decision.
+    pub async fn waiting(&self, limit: u32) -> Result<Vec<Summary>, Error> {
+        let stop = StopReason::Waiting;
+        self.latest_where(&stop.to_string(), limit, |summary| summary.stop == Some(stop)).await
+    }
+
+    /// Every summary that `fits` must hold `text`, in lower case.
+    async fn latest_where(
+        &self,
+        text: &str,
+        limit: u32,
+        fits: impl Fn(&Summary) -> bool,
+    ) -> Result<Vec<Summary>, Error> {
         // The database narrows them down by the longest word that JSON and it both leave alone.
-        let clue = wanted.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|word| word.len());
+        let clue = text.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|word| word.len());
         let select = query(
             "select summary from haft_runs where lower(summary) like $1 order by started_at desc",
         );
@@ -236,14 +262,7 @@ impl Store {
         while found.len() < limit as usize
             && let Some(row) = rows.try_next().await?
         {
-            let summary: Summary = serde_json::from_str(row.try_get(0)?)?;
-            let stop = summary.stop.map(|stop| stop.to_string()).unwrap_or_default();
-            if [&summary.id, &summary.prompt, &stop]
-                .iter()
-                .any(|field| field.to_lowercase().contains(&wanted))
-            {
-                found.push(summary);
-            }
+            found.extend(Some(serde_json::from_str(row.try_get(0)?)?).filter(&fits));
         }
         Ok(found)
     }

@@ -70,6 +70,7 @@ on_both!(
     secrets_are_not_stored_and_come_back_only_unchanged,
     runs_are_listed_found_and_deleted,
     stored_size_is_linear,
+    a_copy_that_is_ahead_of_the_database_is_not_built_on,
     a_later_schema_or_a_damaged_run_is_refused,
     many_can_create_the_tables_at_once,
     format_1_still_opens,
@@ -263,4 +264,17 @@ async fn the_file_is_private() {
             && files.iter().all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0),
         "{files:?}"
     );
+}
+
+async fn a_copy_that_is_ahead_of_the_database_is_not_built_on(database: Database) {
+    let (store, mut run) = (database.open().await, Run::default());
+    run.prompt("Go");
+    let mut journal = store.create(&run, &json!({}), Secrets::default()).await.unwrap();
+    let stored = run.entries().len();
+    agent([Response::text("Done.")]).drive(&mut run).journal(&mut journal).await;
+    journal.close().await;
+    database.sql("delete from haft_entries where position > 0");
+    let id = run.id().to_owned();
+    let (resumed, _) = store.resume_from(&id, Some(run), Secrets::default()).await.unwrap();
+    assert_eq!(resumed.entries().len(), stored);
 }

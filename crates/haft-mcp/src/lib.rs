@@ -29,6 +29,8 @@ use rmcp::model::Implementation;
 
 /// The most that one message may have, in either direction.
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
+/// Marks an error result in its `_meta`, so that one Haft behind another hears of the doubt.
+const OUTCOME_UNKNOWN: &str = "haft/outcomeUnknown";
 
 fn implementation() -> Implementation {
     Implementation::new("haft", env!("CARGO_PKG_VERSION"))

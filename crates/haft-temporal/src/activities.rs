@@ -7,7 +7,7 @@ use std::{
 };
 
 use haft::{
-    Next, Run, StopReason, Value,
+    Next, Run, StopReason,
     journal::{Durability, Journal},
 };
 use haft_journal::{Prepared, Store};
@@ -91,7 +91,7 @@ impl Activities {
         let (mut known, prepared, assignment) = match known {
             Some((run, prepared)) => (Some(run), prepared, None),
             None => {
-                let setup = self.setup(ctx, &at.run).await?;
+                let setup = self.store.setup(&at.run).await.map_err(|error| failure(ctx, error))?;
                 match (self.prepare)(&setup) {
                     Ok(prepared) => (None, prepared, Assignment::of(&setup)),
                     Err(why) => {
@@ -107,7 +107,7 @@ impl Activities {
             Err(changed @ haft_journal::Error::SecretChanged(_)) => {
                 return self.decline(ctx, at, changed.to_string()).await;
             }
-            held => held?,
+            held => held.map_err(|error| failure(ctx, error))?,
         };
         if let Some(why) = assignment
             .and_then(|assignment| assignment.difference(prepared.agent.toolbox(), run.caller()))
@@ -134,18 +134,6 @@ impl Activities {
         Ok(at)
     }
 
-    async fn setup(&self, ctx: &ActivityContext, id: &str) -> Result<Value, ActivityError> {
-        match self.store.setup(id).await {
-            Err(haft_journal::Error::NotFound(_)) if ctx.info().attempt >= MAX_DECLINES => {
-                let why = format!(
-                    "run {id} is not in the worker's journal; every machine must use the same one"
-                );
-                Err(ApplicationFailure::non_retryable(why).into())
-            }
-            setup => Ok(setup?),
-        }
-    }
-
     async fn decline(
         &self,
         ctx: &ActivityContext,
@@ -168,7 +156,9 @@ impl Activities {
     ) -> Result<(), ActivityError> {
         self.remembered().shift_remove(id);
         let (mut run, mut journal) =
-            patiently(&self.store, ctx, id, || self.store.hold_to_stop(id)).await?;
+            patiently(&self.store, ctx, id, || self.store.hold_to_stop(id))
+                .await
+                .map_err(|error| failure(ctx, error))?;
         if run.stop().is_none_or(|stop| stop.reason == StopReason::Waiting) {
             stop(&mut run);
             journal
@@ -183,6 +173,20 @@ impl Activities {
     fn remembered(&self) -> MutexGuard<'_, IndexMap<String, (Run, Prepared)>> {
         self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Ends the workflow on an error that time will not mend, once other workers have had their try.
+fn failure(ctx: &ActivityContext, error: haft_journal::Error) -> ActivityError {
+    use haft_journal::Error::{InvalidRun, NotFound, Unreadable};
+    let why = match &error {
+        _ if ctx.info().attempt < MAX_DECLINES => return error.into(),
+        NotFound(id) => {
+            format!("run {id} is not in the worker's journal; every machine must use the same one")
+        }
+        InvalidRun(_) | Unreadable(_) => error.to_string(),
+        _ => return error.into(),
+    };
+    ApplicationFailure::non_retryable(why).into()
 }
 
 /// Waits a little for a run's holder. One that Temporal has given up on may be frozen or cut

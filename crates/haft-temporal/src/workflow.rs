@@ -16,7 +16,7 @@ use temporalio_sdk::{
 use crate::{Error, activities::Activities};
 
 /// A worker that is silent for this long is lost.
-const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(6);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Tools and requests have deadlines of their own.
 const LONGEST_STEP: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// Far below the server's limits, so that replay after a lost worker is quick too.

@@ -1,7 +1,7 @@
 //! Paths that the model must not change, because they decide what later runs unconfined.
 
 use std::{
-    fs,
+    env, fs,
     path::{Component, Path, PathBuf},
 };
 
@@ -9,6 +9,8 @@ use std::{
 const GIT_CONTROLS: [&str; 5] = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
 /// The system gives up on a chain of symbolic links at this length too.
 const MAX_LINKS: usize = 40;
+/// As in git.
+const MAX_INCLUDE_DEPTH: usize = 10;
 
 /// Where a path leads, even if its end does not exist yet, and each symbolic link on the way.
 /// Replacing any of them would change what the path means.
@@ -52,30 +54,59 @@ fn follow(mut place: PathBuf, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf 
 /// What controls the repository in `folder`, if there is one: its configuration, its hooks
 /// wherever they are, and the same for its submodules and work trees.
 pub fn git_controls(folder: &Path) -> Vec<PathBuf> {
-    let (dot_git, mut controls) = (folder.join(".git"), Vec::new());
-    if dot_git.is_dir() {
-        add_git_folder(&dot_git, folder, &mut controls);
-    } else if let Ok(pointer) = fs::read_to_string(&dot_git) {
-        controls.push(dot_git);
-        add_git_folder(
-            &folder.join(pointer.trim_start_matches("gitdir:").trim()),
-            folder,
-            &mut controls,
-        );
+    let (mut git, mut controls) = (folder.join(".git"), Vec::new());
+    if let Ok(pointer) = fs::read_to_string(&git) {
+        let target = folder.join(pointer.trim_start_matches("gitdir:").trim());
+        controls.push(std::mem::replace(&mut git, target));
+    } else if !git.is_dir() {
+        return controls;
+    }
+    add_git_folder(&git, folder, &mut controls);
+    // A linked work tree shares the configuration of its repository.
+    if let Ok(common) = fs::read_to_string(git.join("commondir")) {
+        add_git_folder(&git.join(common.trim()), folder, &mut controls);
+    }
+    let xdg = env::var_os("XDG_CONFIG_HOME").map_or_else(|| at_home("~/.config"), PathBuf::from);
+    for config in [at_home("~/.gitconfig"), xdg.join("git/config"), "/etc/gitconfig".into()] {
+        controls.extend(config.exists().then(|| config.clone()));
+        add_named_in(&config, folder, &mut controls, MAX_INCLUDE_DEPTH);
     }
     controls
 }
 
+fn at_home(path: &str) -> PathBuf {
+    let inside = path.strip_prefix("~/").and_then(|rest| Some(env::home_dir()?.join(rest)));
+    inside.unwrap_or_else(|| path.into())
+}
+
+/// The folder of hooks that a configuration file names, and the files that it includes.
+fn add_named_in(config: &Path, work_tree: &Path, controls: &mut Vec<PathBuf>, depth: usize) {
+    let text = fs::read_to_string(config).unwrap_or_default();
+    // A setting may follow its section's header on one line, and precede a comment.
+    for (key, value) in text.lines().filter_map(|line| line.split_once('=')) {
+        let key = key.rsplit(']').next().unwrap_or_default().trim().to_ascii_lowercase();
+        let value = match value.trim().strip_prefix('"') {
+            Some(quoted) => quoted.split('"').next(),
+            None => value.split(['#', ';']).next().map(str::trim),
+        };
+        let Some(path) = value.filter(|value| !value.is_empty()).map(at_home) else { continue };
+        if key == "hookspath" {
+            controls.push(work_tree.join(path));
+        } else if let included = config.parent().unwrap_or(config).join(path)
+            && key == "path"
+            && depth > 0
+            && !controls.contains(&included)
+        {
+            controls.push(included.clone());
+            add_named_in(&included, work_tree, controls, depth - 1);
+        }
+    }
+}
+
 fn add_git_folder(git: &Path, work_tree: &Path, controls: &mut Vec<PathBuf>) {
     controls.extend(GIT_CONTROLS.map(|name| git.join(name)));
-    let config = fs::read_to_string(git.join("config")).unwrap_or_default();
-    for (key, value) in config.lines().filter_map(|line| line.split_once('=')) {
-        let value = value.trim().trim_matches('"');
-        match key.trim().to_ascii_lowercase().as_str() {
-            "hookspath" => controls.push(work_tree.join(value)),
-            "path" => controls.push(git.join(value)),
-            _ => {}
-        }
+    for config in ["config", "config.worktree"] {
+        add_named_in(&git.join(config), work_tree, controls, MAX_INCLUDE_DEPTH);
     }
     // A hook is often a link to a script in the work tree.
     let hooks = fs::read_dir(git.join("hooks")).into_iter().flatten().flatten();

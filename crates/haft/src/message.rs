@@ -120,6 +120,9 @@ pub struct Reply {
     /// text that a stranger may have written.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub untrusted: bool,
+    /// Whether one of the provider's own tools is still at work. Only results may follow then.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
 }
 
 impl Reply {

@@ -26,10 +26,11 @@ pub async fn tools(
     if format.json {
         terminal::print_json(&tools.iter().map(|tool| as_json(tool)).collect())?;
     } else if tools.is_empty() {
-        terminal::note(format_args!(
-            "there are no {}tools for this caller",
-            if search.is_some() { "such " } else { "" }
-        ));
+        let note = match search {
+            Some(_) => "no tool has any of these words in its definition",
+            None => "there are no tools for this caller",
+        };
+        terminal::note(format_args!("{note}"));
     } else {
         terminal::print(&tools.iter().map(|tool| as_text(tool)).collect::<Vec<_>>().join("\n"))?;
     }

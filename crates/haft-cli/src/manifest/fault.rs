@@ -62,12 +62,11 @@ pub struct Source {
 impl Source {
     pub fn explain(&self, Fault { message, span }: Fault) -> Failure {
         // Only the line itself is shown, because its neighbour may hold a key.
-        let place =
-            span.filter(|span| *span != (0..0) || !self.name.ends_with(".json")).map(|span| {
-                Snippet::source(&self.text)
-                    .path(&self.name)
-                    .annotation(AnnotationKind::Primary.span(span))
-            });
+        let place = span.filter(|_| !self.text.is_empty()).map(|span| {
+            Snippet::source(&self.text)
+                .path(&self.name)
+                .annotation(AnnotationKind::Primary.span(span))
+        });
         let excerpt = Renderer::plain().render(&[Group::with_level(Level::ERROR).elements(place)]);
         Failure::usage(format!("{message}\n{excerpt}"))
     }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::values::{AnyCase, Elements, Interval, Switch};
+use super::values::{AnyCase, Elements, Interval, Switch, Variables};
 
 pub type Text = Spanned<String>;
 
@@ -107,7 +107,7 @@ with_settings! {
         pub examples: Option<Spanned<Vec<Value>>>,
 
         pub command: Option<Spanned<Elements>>,
-        pub env: Vec<Text>,
+        pub env: Variables,
         pub sandbox: Option<Switch<Sandbox>>,
         pub sql: Option<Spanned<Sql>>,
         pub http: Option<Spanned<Http>>,
@@ -181,7 +181,7 @@ pub struct Email {
 with_settings! {
     pub struct Mcp {
         pub command: Option<Spanned<Elements>>,
-        pub env: Vec<Text>,
+        pub env: Variables,
         pub url: Option<Text>,
         pub headers: IndexMap<String, Text>,
         pub start_timeout: Option<Interval>,

@@ -1,6 +1,6 @@
 //! Reads the lists of MCP servers that desktop clients and editors keep as JSON.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use haft::{Value, json};
 use haft_mcp::{Client, Command};
@@ -13,6 +13,7 @@ use super::{
     Loader,
     fault::{At, Fault},
     format::Text,
+    tool::code_fingerprint,
 };
 use crate::files;
 
@@ -22,10 +23,28 @@ const PLACES: [&str; 3] = ["/mcpServers", "/servers", "/mcp/servers"];
 pub struct Imported {
     /// With the place in the manifest that names the file.
     pub name: Text,
-    pub client: Client,
-    /// The command, if it has one.
-    pub words: Vec<String>,
+    /// A disabled server has none.
+    pub client: Option<Client>,
+    /// The command and the folder that it runs in, if it has one.
+    pub program: Option<(Vec<String>, PathBuf)>,
     pub binding: String,
+    pub switches: Switches,
+}
+
+/// The tools that the user has switched on or off in their client.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Switches {
+    include_tools: Option<Vec<String>>,
+    #[serde(alias = "excludeTools")]
+    disabled_tools: Vec<String>,
+}
+
+impl Switches {
+    pub fn allow(&self, tool: &str) -> bool {
+        let has = |names: &Vec<String>| names.iter().any(|name| name == tool);
+        self.include_tools.as_ref().is_none_or(has) && !has(&self.disabled_tools)
+    }
 }
 
 /// Each client has further keys of its own, which are passed over.
@@ -59,20 +78,30 @@ impl Loader {
             .at(written)?;
         let import = |(name, entry): (&String, &Value)| {
             let server = self.import_server(Spanned::new(written.span(), name.clone()), entry);
-            server
-                .map_err(|problem| in_file(format!("server `{name}`: {problem}")))
-                .at(written)
-                .transpose()
+            server.map_err(|problem| in_file(format!("server `{name}`: {problem}"))).at(written)
         };
-        listed.iter().filter_map(import).collect()
+        listed.iter().map(import).collect()
     }
 
-    fn import_server(&mut self, name: Text, written: &Value) -> Result<Option<Imported>, String> {
+    fn import_server(&mut self, name: Text, written: &Value) -> Result<Imported, String> {
         let entry = Entry::deserialize(written).map_err(|error| error.to_string())?;
         if entry.disabled || entry.enabled == Some(false) {
-            return Ok(None);
+            let (program, binding, switches) = Default::default();
+            return Ok(Imported { name, client: None, program, binding, switches });
         }
-        let (client, words) = match (&entry.command, &entry.url) {
+        for key in written.as_object().into_iter().flatten().map(|(key, _)| key.as_str()) {
+            match key {
+                "envFile" => return Err("`envFile` is not read; put `${NAME}` in `env`".into()),
+                "arg" | "arguments" => {
+                    return Err(format!("unknown key `{key}`; did you mean `args`?"));
+                }
+                _ => {}
+            }
+        }
+        // The entry itself may hold keys, and a binding is stored.
+        let mut binding =
+            format!("imported {:08x}", xxh3_64(written.to_string().as_bytes()) as u32);
+        let (client, program) = match (&entry.command, &entry.url) {
             _ if entry.kind.eq_ignore_ascii_case("sse") => {
                 return Err("the old SSE transport is not supported; use its Streamable HTTP address, which often ends in /mcp".into());
             }
@@ -81,29 +110,30 @@ impl Loader {
                 let words: Vec<_> =
                     words.map(|word| self.expand_as_editors_do(&word)).collect::<Result<_, _>>()?;
                 let folder = self.expand_as_editors_do(&entry.cwd.unwrap_or_default().into())?;
-                let command = Command::new(&words).folder(self.folder.join(Path::new(&folder)));
+                let folder = self.folder.join(folder);
+                let command = Command::new(&words).folder(&folder);
+                binding += &code_fingerprint(&command);
                 let variables = self.secret_values(&name, entry.env)?;
                 let command = variables
                     .into_iter()
                     .fold(command, |command, (name, value)| command.env(name, value));
-                (Client::stdio(name.get_ref(), command), words)
+                (Client::stdio(name.get_ref(), command), Some((words, folder)))
             }
             (None, Some(url)) => {
                 let url = self.expand_as_editors_do(&json!(url))?;
                 let client =
                     Client::http(name.get_ref(), &url, self.secret_values(&name, entry.headers)?);
-                (client.map_err(|error| error.to_string())?, Vec::new())
+                (client.map_err(|error| error.to_string())?, None)
             }
             (None, None) => return Err("it needs a `command` or a `url`".into()),
         };
-        // The entry itself may hold keys, and a binding is stored.
-        let binding = format!("imported {:08x}", xxh3_64(written.to_string().as_bytes()) as u32);
-        Ok(Some(Imported {
+        Ok(Imported {
             name,
-            client,
-            words,
+            client: Some(client),
+            switches: Switches::deserialize(written).map_err(|error| error.to_string())?,
+            program,
             binding: binding + &self.environment.take_fingerprint(),
-        }))
+        })
     }
 
     /// These files hold keys in plain text, so the values are masked like any from `env`.

@@ -16,16 +16,20 @@ use super::{
     environment::{shown, shown_json},
     fault::{At, Fault, Span},
     format::{Mcp, Text},
-    imported::Imported,
+    imported::{Imported, Switches},
     tool::command_binding,
 };
 use crate::terminal;
+
+/// Tools, each with the place that declares it.
+type Chosen = Vec<(Tool, Span)>;
 
 struct Declared {
     name: Text,
     table: Mcp,
     client: Client,
     binding: String,
+    switches: Switches,
 }
 
 impl Loader {
@@ -34,22 +38,32 @@ impl Loader {
         &mut self,
         mut tables: IndexMap<Text, Mcp>,
         imported: Vec<Imported>,
-        tools: &mut Vec<(Tool, Span)>,
+        tools: &mut Chosen,
     ) -> Result<Vec<(SetAside, Span)>, Fault> {
         let mut servers = Vec::new();
-        for Imported { name, client, binding, .. } in imported {
+        for Imported { name, client, binding, switches, .. } in imported {
             // A table of the same name adds its settings or, with its own address, takes its place.
             if tables.get(&name).is_none_or(|table| table.command.is_none() && table.url.is_none())
             {
                 let (name, table) =
                     tables.shift_remove_entry(&name).unwrap_or((name, Mcp::default()));
-                servers.push(Declared { name, table, client, binding });
+                if let Some(extra) = table.env.0.iter().chain(table.headers.values()).next() {
+                    let advice = "an imported server takes its `env` and `headers` from its JSON entry; write `${NAME}` there";
+                    return Err(Fault::new(advice, extra));
+                }
+                servers.extend(client.map(|client| Declared {
+                    name,
+                    table,
+                    client,
+                    binding,
+                    switches,
+                }));
             }
         }
         for (name, table) in tables {
             let (client, binding) = self.client(&name, &table)?;
             let binding = binding + &self.environment.take_fingerprint();
-            servers.push(Declared { name, table, client, binding });
+            servers.push(Declared { name, table, client, binding, switches: Switches::default() });
         }
         if servers.is_empty() {
             return Ok(Vec::new());
@@ -88,11 +102,11 @@ impl Loader {
                 let words = elements.get_ref().0.iter().map(|word| self.expand(word));
                 let command =
                     Command::new(words.collect::<Result<Vec<_>, _>>()?).folder(&self.folder);
-                let command = self.with_variables(command, &table.env)?;
+                let command = self.with_variables(command, &table.env.0)?;
                 let binding = command_binding(elements.get_ref(), &command);
                 Ok((Client::stdio(name.get_ref(), command), binding))
             }
-            (None, Some(url)) if table.env.is_empty() => {
+            (None, Some(url)) if table.env.0.is_empty() => {
                 let headers =
                     table.headers.iter().map(|(name, value)| Ok((name, self.expand(value)?)));
                 let headers = headers.collect::<Result<Vec<_>, Fault>>()?;
@@ -101,7 +115,7 @@ impl Loader {
             }
             _ => Err(Fault::new(
                 format!(
-                    "`[mcp.{}]` needs either a `command`, with any `env`, or a `url`, with any `headers`",
+                    "`[mcp.{}]` needs either a `command`, with any `env`, or a `url`, with any `headers`, or the name of a server in `mcp_servers`",
                     name.get_ref()
                 ),
                 name,
@@ -130,7 +144,7 @@ impl Declared {
     fn choose(
         &self,
         Connected { tools, mut set_aside, .. }: Connected,
-    ) -> Result<(Vec<(Tool, Span)>, Vec<SetAside>), Fault> {
+    ) -> Result<(Chosen, Vec<SetAside>), Fault> {
         let usable = tools.iter().map(|tool| tool.definition().name.as_str());
         let listed: Vec<_> =
             usable.chain(set_aside.iter().map(|tool| tool.name.as_str())).collect();
@@ -144,7 +158,9 @@ impl Declared {
         let wanted = |name: &str| {
             let any =
                 |patterns: &Vec<Pattern>| patterns.iter().any(|pattern| pattern.matches(name));
-            include.as_ref().is_none_or(any) && !any(&exclude)
+            include.as_ref().is_none_or(any)
+                && !any(&exclude)
+                && self.switches.allow(&name[self.name.get_ref().len() + 1..])
         };
 
         let mut chosen = Vec::new();

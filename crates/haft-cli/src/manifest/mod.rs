@@ -99,6 +99,12 @@ impl Default for Manifest {
     }
 }
 
+fn is_server_list(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| {
+        ["json", "jsonc"].iter().any(|json| ending.eq_ignore_ascii_case(json))
+    })
+}
+
 impl Manifest {
     /// Whether one is named, or is in this folder.
     pub fn exists(path: Option<&Path>) -> bool {
@@ -114,6 +120,8 @@ impl Manifest {
         let path = path.unwrap_or(Path::new(DEFAULT_PATH));
         // Otherwise a script or description of several lines would keep its carriage returns.
         let text = files::read_text(path).map_err(Failure::usage)?.replace("\r\n", "\n");
+        // A list of servers is read later, and never quoted, since it holds keys.
+        let text = if is_server_list(path) { String::new() } else { text };
         let source = Source { name: path.display().to_string(), text };
         match Self::read(std::path::absolute(path)?, &source.text).await {
             Ok(manifest) => Ok(Self { source, ..manifest }),
@@ -133,9 +141,8 @@ impl Manifest {
     }
 
     async fn read(path: PathBuf, text: &str) -> std::result::Result<Self, Fault> {
-        let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
-        let mut file: format::File = toml::from_str(if is_json { "" } else { text })?;
-        if is_json {
+        let mut file: format::File = toml::from_str(text)?;
+        if is_server_list(&path) {
             let name = Environment::escape(&path.to_string_lossy());
             file.mcp_servers = Some(toml::Spanned::new(0..0, name));
         }

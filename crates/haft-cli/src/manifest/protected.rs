@@ -60,32 +60,31 @@ impl Loader {
                 .iter()
                 .map(|word| self.expand(word))
                 .collect::<Result<_, _>>()?;
-            paths.extend(self.named_by(&words));
+            paths.extend(named_by(&words, &self.folder));
         }
-        paths.extend(imported.iter().flat_map(|server| self.named_by(&server.words)));
+        let programs = imported.iter().flat_map(|server| &server.program);
+        paths.extend(programs.flat_map(|(words, folder)| named_by(words, folder)));
         paths.sort_unstable();
         paths.dedup();
         Ok(paths)
     }
+}
 
-    /// The program of a command, and the files that it names.
-    fn named_by(&self, words: &[String]) -> Vec<PathBuf> {
-        let mut paths = Vec::new();
-        // A file may also be named inside an element, as in `--config=a.toml` or `sh -c`.
-        let inner = words.iter().flat_map(|word| word.split([' ', '\n', '=', ';', '"', '\'']));
-        let named =
-            words.iter().map(String::as_str).chain(inner).map(|word| self.folder.join(word));
-        paths.extend(named.filter(|path| path.is_file()));
-        // A new program early on `PATH` would run in place of the one that is meant.
-        let search_path = std::env::var_os("PATH").unwrap_or_default();
-        let program = words.first().map_or("", String::as_str);
-        match program.contains('/') {
-            true => paths.push(self.folder.join(program)),
-            false => paths.extend(
-                std::env::split_paths(&search_path)
-                    .map(|folder| self.folder.join(folder).join(program)),
-            ),
-        }
-        paths
+/// The program of a command, and the files that it names.
+fn named_by(words: &[String], start: &Path) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    // A file may also be named inside an element, as in `--config=a.toml` or `sh -c`.
+    let inner = words.iter().flat_map(|word| word.split([' ', '\n', '=', ';', '"', '\'']));
+    let named = words.iter().map(String::as_str).chain(inner).map(|word| start.join(word));
+    paths.extend(named.filter(|path| path.is_file()));
+    // A new program early on `PATH` would run in place of the one that is meant.
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let program = words.first().map_or("", String::as_str);
+    match program.contains('/') {
+        true => paths.push(start.join(program)),
+        false => paths.extend(
+            std::env::split_paths(&search_path).map(|folder| start.join(folder).join(program)),
+        ),
     }
+    paths
 }

@@ -72,7 +72,7 @@ impl Loader {
                 .map(|schema| self.schema(schema))
                 .transpose()?,
         };
-        let for_commands = declared.sandbox.is_some() || !declared.env.is_empty();
+        let for_commands = declared.sandbox.is_some() || !declared.env.0.is_empty();
         let mut tool = match (&declared.command, &declared.sql, &declared.http, &declared.email) {
             (Some(elements), None, None, None) => {
                 self.command_tool(&declaration, elements, &declared)?
@@ -105,7 +105,7 @@ impl Loader {
         declared: &format::Tool,
     ) -> Result<Tool, Fault> {
         let (name, description, effect, parameters) = declaration.own()?;
-        let mut command = self.command(elements.get_ref(), &declared.env)?;
+        let mut command = self.command(elements.get_ref(), &declared.env.0)?;
         let mut binding = command_binding(elements.get_ref(), &command);
         if let Some(sandbox) = declared.sandbox.as_ref().and_then(|switch| switch.0.as_ref()) {
             command = command.sandbox(self.sandbox(sandbox)?);
@@ -140,10 +140,7 @@ impl Loader {
     ) -> Result<Command, Fault> {
         for name in env {
             if name.get_ref().contains(['=', '$']) {
-                return Err(Fault::new(
-                    "`env` lists the names of variables to pass on, such as \"API_KEY\"",
-                    name,
-                ));
+                return Err(Fault::new(super::values::Variables::ADVICE, name));
             }
             match self.environment.read(name.get_ref()) {
                 Some(value) => command = command.env(name.get_ref(), value),
@@ -181,16 +178,15 @@ impl format::Settings {
 
 /// The command as written, so without secrets, and a hash of its scripts.
 pub(super) fn command_binding(elements: &Elements, command: &Command) -> String {
-    let mut binding =
-        elements.0.iter().map(|element| element.get_ref().as_str()).collect::<Value>().to_string();
+    let words: Value = elements.0.iter().map(|element| element.get_ref().as_str()).collect();
+    words.to_string() + &code_fingerprint(command)
+}
 
+/// Changes with the scripts that a command runs.
+pub(super) fn code_fingerprint(command: &Command) -> String {
     let small = |file: &std::path::PathBuf| {
         file.metadata().is_ok_and(|about| about.len() <= MAX_HASHED_BYTES)
     };
-    for code in
-        command.code_files().into_iter().filter(small).filter_map(|file| std::fs::read(file).ok())
-    {
-        binding += &format!(" script {:016x}", xxh3_64(&code));
-    }
-    binding
+    let scripts = command.code_files().into_iter().filter(small).flat_map(std::fs::read);
+    scripts.map(|code| format!(" script {:016x}", xxh3_64(&code))).collect()
 }

@@ -97,3 +97,17 @@ impl<'de, T: Deserialize<'de> + Default> Visitor<'de> for Switch<T> {
         T::deserialize(de::value::MapAccessDeserializer::new(table)).map(|table| Self(Some(table)))
     }
 }
+
+/// The names of the environment variables that a program gets.
+#[derive(Default)]
+pub struct Variables(pub Vec<Text>);
+
+impl Variables {
+    pub const ADVICE: &str = "`env` lists the names of variables to pass on, such as [\"API_KEY\"]";
+}
+
+impl<'de> Deserialize<'de> for Variables {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::deserialize(deserializer).map(Self).map_err(|_| de::Error::custom(Self::ADVICE))
+    }
+}

@@ -14,7 +14,7 @@ use anstyle::{AnsiColor, Style};
 pub use approver::{TerminalApprover, describe_pending};
 pub use findings::Findings;
 use haft::Value;
-pub use haft::text::visible;
+pub use haft::text::{glimpse, visible};
 pub use input::read_line;
 pub use progress::Progress;
 
@@ -56,10 +56,4 @@ fn write_out(mut out: impl Write, text: &str) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome,
     }
-}
-
-/// The start of a text, on one line.
-pub fn glimpse(text: &str, characters: usize) -> String {
-    let start = haft::text::shorten(text.trim(), characters);
-    visible(&start.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned()
 }

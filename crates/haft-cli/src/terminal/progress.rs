@@ -3,10 +3,9 @@
 use std::{
     io::{self, IsTerminal},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
 };
 
-use haft::{Event, Secrets};
+use haft::{Event, Secrets, text::duration};
 
 use super::{BOLD, DIM, ERROR, SUCCESS, WARNING, glimpse, print, progress, visible};
 
@@ -88,12 +87,5 @@ impl Progress {
         if self.mid_line.swap(false, Relaxed) {
             self.stream("\n");
         }
-    }
-}
-
-fn duration(time: Duration) -> String {
-    match time.as_millis() {
-        millis @ ..1000 => format!("{millis} ms"),
-        _ => format!("{:.1} s", time.as_secs_f64()),
     }
 }

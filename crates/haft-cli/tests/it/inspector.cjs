@@ -52,7 +52,7 @@ const scenarios = {
       dataTransfer.items.add(new File([json], "request.json"));
       document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
     }, JSON.stringify(conversation));
-    await sees(page, "dialect `gemini`");
+    await sees(page, "dialect gemini");
     await sees(page.locator(".reply"), "call-without-result");
     await page.keyboard.press("End");
     await sees(page.locator("#step"), "repair the history");

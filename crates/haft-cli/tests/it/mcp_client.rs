@@ -192,6 +192,21 @@ fn a_write_whose_reply_is_lost_or_late_is_sent_once() {
 }
 
 #[test]
+fn a_write_that_failed_further_upstream_has_an_unknown_outcome_through_a_gateway() {
+    let server = Server::mcp(json!([listed("pay", json!({}))]), |_, id| {
+        Answer::rpc(
+            json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32001, "message": "Request timed out"}}),
+        )
+    });
+    let project = Project::new(&format!(
+        "mcp.g.command = ['{HAFT}', 'serve', '-f', 'gateway.toml', '--allow', '*']"
+    ));
+    project.write("gateway.toml", format!("mcp.m.url = '{}'", server.url));
+    let ran = project.haft(&["call", "g_m_pay", "--allow", "*", "--json"]).exits(1);
+    assert_eq!(ran.json()["outcome"], "unknown");
+}
+
+#[test]
 fn a_program_that_dies_is_started_again_and_ends_with_haft() {
     let inner = script_tool("die", "write", "echo sent >> log; kill -9 $PPID")
         + &script_tool("pid", "read", "echo $PPID");
@@ -240,6 +255,10 @@ fn servers_start_together_and_a_failed_start_says_why() {
         "cannot run `no-such-program`"
     );
 
+    let refusing = Server::new(|_| Answer::new(401, ""));
+    let said = using(&refusing, "").haft(&["tools"]).exits(2).stderr;
+    assert!(said.contains("`headers`") && !said.contains("rmcp::"), "{said}");
+
     let mute = Project::new(
         "[mcp.a]\ncommand = ['sh', '-c', 'trap \"\" TERM; echo $$ > pid; sleep 100']\nstart_timeout = '200ms'",
     );
@@ -271,8 +290,29 @@ fn the_lists_of_desktop_clients_and_editors_are_read() {
     assert_eq!(project.tool_names(&["-f", ".vscode/mcp.json"]), ["local_t", "remote_t"]);
     assert_has!(project.call("local_t", json!({})).exits(0).stdout, "[masked KEY");
 
+    project.write("one.jsonc", json!({"mcpServers": servers}).to_string());
+    let linted = project.haft(&["lint", "-f", "one.jsonc"]).exits(0).stdout;
+    assert!(linted.contains("thin-description") && !linted.contains("a-long-secret"));
+
+    let off =
+        json!({"local": {"disabled": true}, "remote": {"url": remote.url, "disabledTools": ["t"]}});
+    project.write("desktop.json", json!({"mcpServers": off}).to_string());
+    assert!(project.tool_names(&[]).is_empty());
+
     project.write("desktop.json", r#"{"mcpServers": {"a": {"url": "${input:key}"}}}"#);
     assert_has!(project.haft(&["tools"]).exits(2).stderr, "desktop.json: server `a`", "cannot ask");
+}
+
+#[test]
+fn the_script_of_an_imported_server_is_protected_in_its_own_folder() {
+    let project = Project::new("mcp_servers = 'list.json'\n[files]\nroot = '.'\neffect = 'write'");
+    let server = json!({"command": "sh", "args": ["serve.sh"], "cwd": "tools"});
+    project.write("list.json", json!({"mcpServers": {"a": server}}).to_string());
+    project.write("tools/serve.sh", format!("exec {HAFT} serve"));
+    project.write("tools/haft.toml", script_tool("t", "read", "true"));
+    let overwrite = json!({"path": "tools/serve.sh", "content": "x"}).to_string();
+    let ran = project.haft(&["call", "write_file", &overwrite, "--allow", "*"]).exits(1);
+    assert_has!(ran.stdout, "protected");
 }
 
 #[test]

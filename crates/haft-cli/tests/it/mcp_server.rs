@@ -178,6 +178,20 @@ fn http_knows_each_caller_by_a_token_and_checks_host_and_origin() {
 }
 
 #[test]
+fn a_browser_is_let_in_from_the_listed_origins_alone() {
+    let tool = script_tool("look", "read", "echo hi");
+    let project = Project::new(&format!("serve.origins = ['https://app.example:443']\n{tool}"));
+    let server = project.env("HAFT_TOKEN", ANN).listen(&["serve", "--http", "0"]);
+    for (origin, allowed) in [("https://app.example", true), ("https://other.example", false)] {
+        let asks = [("Origin", origin), ("Access-Control-Request-Method", "POST")];
+        let (_, preflight) = http("OPTIONS", &server.url, &asks, "");
+        assert_eq!(preflight.contains("access-control-allow-origin"), allowed);
+        let (status, _) = post(&server.url, ANN, &asks[..1], json!({"name": "look"}));
+        assert_eq!(status, if allowed { 200 } else { 403 });
+    }
+}
+
+#[test]
 fn http_is_not_served_without_tokens_by_accident() {
     let project = Project::new(&script_tool("look", "read", "echo hi"));
     assert_has!(project.haft(&["serve", "--http", "0"]).exits(2).stderr, "HAFT_TOKEN", "--no-auth");

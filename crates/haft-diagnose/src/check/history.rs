@@ -4,13 +4,12 @@ use foldhash::HashMap;
 use haft::{
     Value, json,
     provider::{Api, FOREIGN_SIGNATURE},
-    text::quoted,
+    text::{near_names, quoted},
 };
 
 use super::{
     Kind, Part, Speaker,
-    dialect::{blocks_key, unknown_result},
-    pairing::Reply,
+    dialect::blocks_key,
     repair::{Edit, Source},
     rules::*,
 };
@@ -24,10 +23,26 @@ pub fn review(review: &mut Review) {
     ids(review);
     signatures(review);
     arguments(review);
-    strays(review);
-    for reply in &review.transcript.pairing.replies {
-        placement(review, reply);
+    super::placement::review(review);
+    if review.dialect == Api::Anthropic {
+        drop_stale_thinking(review);
     }
+}
+
+/// Thinking is tied to all that came before it, so none outlives a repair that rewrites that.
+fn drop_stale_thinking(review: &mut Review) {
+    let rewritten = review.edits.iter().filter_map(|edit| match edit {
+        Edit::Set(_, keys, _) if keys[..] == ["role"] => None,
+        Edit::Set(place, ..) | Edit::Remove(place) => Some(*place),
+        Edit::Gather { after, sources, .. } => sources
+            .iter()
+            .any(|source| matches!(source, Source::New(_)))
+            .then_some((after + 1, None)),
+    });
+    let Some(first) = rewritten.min() else { return };
+    let thinking =
+        review.transcript.parts.iter().filter(|part| matches!(part.kind, Kind::Thinking { .. }));
+    review.edits.extend(thinking.map(Part::place).filter(|place| *place > first).map(Edit::Remove));
 }
 
 fn role(review: &mut Review, message: usize) {
@@ -47,18 +62,24 @@ fn role(review: &mut Review, message: usize) {
             (model, Some("has calls").filter(|_| *speaker != Speaker::Model))
         }
         _ if parts.iter().any(Part::is_result) => match (dialect, speaker) {
-            (Api::OpenAiChat, Speaker::Tool)
-            | (Api::Anthropic, Speaker::User)
-            | (Api::Gemini, Speaker::User | Speaker::Tool) => return,
+            (Api::OpenAiChat, _) if written == "tool" => return,
+            (Api::Anthropic, Speaker::User) | (Api::Gemini, Speaker::User | Speaker::Tool) => {
+                return;
+            }
             (Api::OpenAiChat, _) => ("tool", Some("is a result")),
             _ => ("user", Some("has results")),
         },
-        Speaker::Unknown
-            if ["assistant", "model", "ai", "bot"].contains(&&*written.to_lowercase()) =>
-        {
-            (model, Some("is the model's"))
+        Speaker::Unknown => {
+            let known = ["assistant", "model", "ai", "bot", "system", "developer", "user"];
+            match near_names(written, known).first().copied() {
+                None | Some("user") => ("user", Some("is not the model's")),
+                Some("system" | "developer") if dialect == Api::Gemini => {
+                    ("user", Some("gives instructions"))
+                }
+                Some("system" | "developer") => ("system", Some("gives instructions")),
+                Some(_) => (model, Some("is the model's")),
+            }
         }
-        Speaker::Unknown => ("user", Some("is not the model's")),
         _ => return,
     };
     if let Some(problem) = problem {
@@ -87,8 +108,7 @@ fn emptiness(review: &mut Review, message: usize) {
         review.report(EMPTY_BLOCK, refused, &format!("/{message}"), "this message has no content");
         review.edits.extend(refused.then_some(Edit::Remove((message, None))));
     } else if json["tool_calls"].as_array().is_some_and(Vec::is_empty) {
-        // OpenAI refuses it, and some compatible servers do not.
-        let refused = review.conversation.model().starts_with("gpt-");
+        let refused = review.is_for_openai();
         review.report(
             EMPTY_BLOCK,
             refused,
@@ -134,6 +154,10 @@ fn emptiness(review: &mut Review, message: usize) {
                     review
                         .edits
                         .extend(refused.then(|| Edit::Set(part.place(), vec![key], words.into())));
+                } else if dialect == Api::Anthropic && list(content).iter().any(blank) {
+                    review.report(EMPTY_BLOCK, true, &part.pointer(), "this result has blank text");
+                    let rest = list(content).iter().filter(|block| !blank(block)).cloned();
+                    review.edits.push(Edit::Set(part.place(), vec![key], rest.collect()));
                 }
             }
             _ => {}
@@ -293,101 +317,5 @@ fn arguments(review: &mut Review) {
             path,
             if as_text { mended.to_string().into() } else { mended },
         ));
-    }
-}
-
-fn strays(review: &mut Review) {
-    let transcript = review.transcript;
-    // Then the server holds the start of the history.
-    let is_continued = spelled(
-        &review.conversation.settings,
-        &["previous_response_id", "conversation", "cachedContent"],
-    )
-    .is_some();
-    let first_call = transcript.pairing.replies.first().map_or(usize::MAX, |reply| reply.calls[0]);
-    // A tool that is still `running` has further results.
-    let running: foldhash::HashSet<_> = transcript
-        .parts
-        .iter()
-        .filter(|part| part.json["status"] == "running")
-        .map(|part| text(&part.json["tool_use_id"]))
-        .collect();
-    for (at, part) in
-        transcript.parts.iter().enumerate().filter(|(at, _)| transcript.partner(*at).is_none())
-    {
-        if let Kind::Result { id, name, .. } = part.kind
-            && !(is_continued && at < first_call)
-            && !running.contains(id)
-        {
-            let text = format!(
-                "no call is waiting for the result {}",
-                quoted([if id.is_empty() { name } else { id }])
-            );
-            review.report(RESULT_WITHOUT_CALL, true, &part.pointer(), text);
-            review.edits.push(Edit::Remove(part.place()));
-        }
-    }
-}
-
-fn placement(review: &mut Review, reply: &Reply) {
-    let (dialect, transcript, next) = (review.dialect, review.transcript, reply.last_message + 1);
-    // The results' place: the start of the next message, or the next messages.
-    let in_blocks = blocks_key(dialect).is_some();
-    let start = transcript.messages[reply.last_message].1.end;
-    let in_place = |part: &&Part| {
-        (part.is_result()
-            || part.json["type"].as_str().is_some_and(|kind| kind.ends_with("_output")))
-            && (!in_blocks || part.message == next)
-    };
-    let end = start + transcript.parts[start..].iter().take_while(in_place).count();
-
-    let (mut sources, mut must_gather) = (Vec::new(), false);
-    for &at in &reply.calls {
-        let call = &transcript.parts[at];
-        let Kind::Call { id, name, .. } = call.kind else { continue };
-        let Some(found) = transcript.partner(at) else {
-            review.report(
-                CALL_WITHOUT_RESULT,
-                true,
-                &call.pointer(),
-                format!("this call of {} has no result", quoted([name])),
-            );
-            sources.push(Source::New(unknown_result(dialect, id, name)));
-            must_gather = true;
-            continue;
-        };
-        let result = &transcript.parts[found];
-        sources.push(Source::At(result.place()));
-        if (start..end).contains(&found) {
-            continue;
-        }
-        let is_in_next = in_blocks && result.message == next;
-        let follows_text = found > end
-            && matches!(transcript.parts[end].kind, Kind::Text(_))
-            && (is_in_next || !in_blocks || end == start);
-        let refused = match dialect {
-            Api::OpenAi => found < at,
-            Api::Gemini => !is_in_next,
-            _ => true,
-        };
-        let (rule, problem) = if follows_text || is_in_next {
-            (RESULT_AFTER_TEXT, "comes after other content")
-        } else {
-            (SPLIT_RESULTS, "is not right after its call")
-        };
-        review.report(
-            rule,
-            refused,
-            &result.pointer(),
-            format!("the result of {} {problem}", quoted([name])),
-        );
-        must_gather |= refused;
-    }
-    if must_gather {
-        let joins_next = in_blocks
-            && sources
-                .iter()
-                .any(|source| matches!(source, Source::At((message, _)) if *message == next));
-        review.edits.push(Edit::Gather { after: reply.last_message, joins_next, sources });
     }
 }

@@ -4,8 +4,10 @@ mod calls;
 mod dialect;
 mod history;
 mod pairing;
+mod placement;
 mod repair;
 mod rules;
+mod shape;
 mod transcript;
 
 use std::sync::Arc;
@@ -36,21 +38,33 @@ impl Conversation {
     pub fn parse(json: &str, dialect: Option<Api>) -> Result<Self, Error> {
         let mut settings: Value = serde_json::from_str(json)?;
         let key = spelled(&settings, &LISTS);
-        let messages = match key.map(|key| settings[key].take()).unwrap_or_else(|| settings.take())
-        {
-            Value::Array(messages)
-                if messages.is_empty() || messages.iter().any(dialect::is_message) =>
-            {
-                messages
+        let mut messages =
+            match key.map(|key| settings[key].take()).unwrap_or_else(|| settings.take()) {
+                Value::Array(messages)
+                    if messages.is_empty() || messages.iter().any(dialect::is_message) =>
+                {
+                    messages
+                }
+                // A lone prompt has no history to be wrong.
+                Value::String(_) | Value::Object(_) if key.is_some_and(|key| key != LISTS[0]) => {
+                    Vec::new()
+                }
+                _ => return Err(Error::NoConversation),
+            };
+        // Gemini takes a lone block in place of a list.
+        for (key, blocks) in messages.iter_mut().filter_map(Value::as_object_mut).flatten() {
+            if key == "parts" && blocks.is_object() {
+                *blocks = vec![blocks.take()].into();
             }
-            // A lone prompt has no history to be wrong.
-            Value::String(_) | Value::Object(_) if key.is_some_and(|key| key != LISTS[0]) => {
-                Vec::new()
-            }
-            _ => return Err(Error::NoConversation),
-        };
-        let dialect = dialect.unwrap_or_else(|| dialect::detect(key, &settings, &messages));
-        let dialect = if dialect == Api::Ollama { Api::OpenAiChat } else { dialect };
+        }
+        let detected = dialect::detect(key, &settings, &messages);
+        let given = dialect.map(|api| if api == Api::Ollama { Api::OpenAiChat } else { api });
+        let dialect = given.unwrap_or(detected);
+        if dialect != detected && !dialect::could_be(dialect, key, &messages) {
+            return Err(Error::Setting(format!(
+                "it is written for `{detected}`, and not `{dialect}`"
+            )));
+        }
         let (pointer, tools) = (
             key.map(|key| format!("/{key}")).unwrap_or_default(),
             Listed::all_in(settings["tools"].clone()),
@@ -111,7 +125,11 @@ impl Conversation {
 
     fn review<'a>(&'a self, transcript: &'a Transcript) -> Review<'a> {
         let mut review = Review::new(self, transcript);
-        history::review(&mut review);
+        shape::messages(&mut review);
+        if review.findings.is_empty() {
+            shape::parts(&mut review);
+            history::review(&mut review);
+        }
         review
     }
 
@@ -123,9 +141,6 @@ impl Conversation {
 /// The body of the request that would continue a run in this dialect.
 pub fn request_of(run: &Run, tools: &[Arc<Definition>], dialect: Api) -> Result<String, Error> {
     let failed = |error: &dyn std::fmt::Display| Error::Setting(error.to_string());
-    // Nothing is sent to the address.
-    let provider = dialect
-        .connect("model", Some("http://localhost"), Some(""))
-        .map_err(|error| failed(&error))?;
+    let provider = dialect.offline().map_err(|error| failed(&error))?;
     provider.request_body(None, tools, run.messages()).map_err(|error| failed(&error))
 }

@@ -13,7 +13,7 @@ const MAX_PASSES: usize = 16;
 pub type Place = (usize, Option<(&'static str, usize)>);
 
 pub enum Edit {
-    /// Sets the field at these keys, or removes it if the value is null.
+    /// Sets the field at these keys, or removes it if the value is null. No keys mean the whole.
     Set(Place, Vec<&'static str>, Value),
     Remove(Place),
     /// Puts a reply's results right after it, in call order.
@@ -137,8 +137,17 @@ fn reach<'a>(
 }
 
 fn set(part: &mut Value, keys: &[&str], value: Value) -> Option<Value> {
-    let (last, parents) = keys.split_last()?;
-    let parent = parents.iter().try_fold(part, |part, key| part.get_mut(key))?.as_object_mut()?;
+    let Some((last, parents)) = keys.split_last() else {
+        return Some(std::mem::replace(part, value));
+    };
+    let mut parent = part.as_object_mut()?;
+    for key in parents {
+        let inner = parent.entry(*key).or_insert(Value::Null);
+        if !inner.is_object() {
+            *inner = json!({});
+        }
+        parent = inner.as_object_mut()?;
+    }
     if value.is_null() { parent.shift_remove(*last) } else { parent.insert((*last).into(), value) }
 }
 

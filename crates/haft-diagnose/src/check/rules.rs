@@ -34,6 +34,9 @@ rules! {
     WRONG_ROLE: "wrong-role", Protocol,
         "Each dialect has its own roles, and fixes which of them holds calls and results.",
         "Change the role.";
+    WRONG_SHAPE: "wrong-shape", Protocol,
+        "Each dialect has its own form for messages, calls and results.",
+        "Write the same content in that form.";
     DUPLICATE_ID: "duplicate-id", Protocol,
         "A result finds its call by the id.",
         "Give the call and its result an id of their own.";
@@ -50,8 +53,8 @@ rules! {
         "A reasoning item must be followed by the item that followed it in the reply.",
         "Restore that item, or remove the reasoning.";
     CUT_OFF_ARGUMENTS: "cut-off-arguments", Syntactic,
-        "The reply most likely hit the token limit. Such a call must not run, and servers refuse it in a history.",
-        "Replay the call with `{}` and an error result, and raise the token limit.";
+        "Servers refuse such arguments in a history. If they are not whole, the reply most likely hit the token limit.",
+        "Write whole arguments in the dialect's form. Replay cut ones as `{}` with an error result, and raise the limit.";
     INVALID_ARGUMENTS: "invalid-arguments", Syntactic,
         "A tool that gets such arguments fails, or does the wrong thing.",
         "Validate before the tool runs, and send the problems back as an error result.";
@@ -81,6 +84,11 @@ impl<'a> Review<'a> {
             findings: Vec::new(),
             edits: Vec::new(),
         }
+    }
+
+    /// OpenAI refuses some things that compatible servers take.
+    pub fn is_for_openai(&self) -> bool {
+        self.conversation.model().starts_with("gpt-")
     }
 
     /// `pointer` leads from the list of messages.

@@ -121,6 +121,11 @@ impl Part<'_> {
         }
     }
 
+    /// The keys that lead to another field of the object that has the id.
+    pub(super) fn beside_id(&self, dialect: Api, key: &'static str) -> Vec<&'static str> {
+        self.wrapper().filter(|_| dialect == Api::Gemini).into_iter().chain([key]).collect()
+    }
+
     pub(super) fn arguments_path(&self, dialect: Api) -> Vec<&'static str> {
         match dialect {
             Api::Gemini => vec![self.wrapper().unwrap_or_default(), "args"],
@@ -175,9 +180,10 @@ fn whole_message(dialect: Api, message: &Value) -> Option<Kind<'_>> {
             signed: true,
         },
         (Api::OpenAi, "function_call_output") => result(&message["call_id"], &message["output"]),
-        (Api::OpenAi, "reasoning") => {
-            Kind::Thinking { signed: spelled(message, &["encrypted_content", "content"]).is_some() }
-        }
+        (Api::OpenAi, "reasoning") => Kind::Thinking {
+            signed: !text(&message["encrypted_content"]).is_empty()
+                || !list(&message["content"]).is_empty(),
+        },
         (Api::OpenAi, kind) if !["", "message"].contains(&kind) => Kind::Other,
         _ => Kind::Text(message["content"].as_str()?),
     })

@@ -64,6 +64,9 @@ pub fn read_cases(cases: &str, answers: &str) -> Result<Vec<Case>, Error> {
     let mut ids = HashSet::new();
     each_line(cases, |json, line| {
         let case = match json.get("question") {
+            _ if !json.is_object() => {
+                return Err("each line must be one JSON object, with no array around them".into());
+            }
             Some(_) => bfcl::Question::deserialize(json)
                 .map_err(|error| error.to_string())?
                 .into_case(&mut answers)?,
@@ -147,12 +150,15 @@ impl Expected {
     }
 }
 
-/// Equal, but for letter case, the space around text, and `2` for `2.0`.
+/// Equal, but for letter case, the space around text, and `2` or `"2"` for `2.0`.
 fn is_same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::String(a), Value::String(b)) => a.trim().to_lowercase() == b.trim().to_lowercase(),
         (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
             a.as_f64() == b.as_f64()
+        }
+        (Value::String(text), Value::Number(_) | Value::Bool(_)) => {
+            serde_json::from_str(text).is_ok_and(|a| is_same(&a, b))
         }
         (Value::Array(a), Value::Array(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use haft::{
     Agent, AgentBuilder, BuildError, Caller, Definition, Model, Next, Run, Search, StopReason,
     ToolCall, ToolResult, Toolbox, Value,
+    run::{Entry, Record},
+    schema,
     text::{near_names, quoted},
 };
 
@@ -58,29 +60,35 @@ impl Subject {
         Self { settings: Box::new(change), ..self }
     }
 
-    /// Refuses a case that expects a tool which is not on offer, since no model could pass it.
+    /// Refuses a case that expects a tool or an argument which is not on offer, since no model
+    /// could pass it.
     pub fn admit(&self, case: &Case) -> Result<(), Error> {
-        let names = || {
-            self.toolbox
-                .definitions()
-                .filter(|tool| tool.is_for(&self.caller))
-                .map(|tool| tool.name.as_str())
+        let refuse = |name: &str, lacking: &str, known: Vec<&str>| {
+            let near =
+                near_names(name, known).first().map(|near| format!("; did you mean `{near}`?"));
+            let (name, near) = (quoted([name]), near.unwrap_or_default());
+            Err(Error::Setting(format!("case `{}` expects {name}, which {lacking}{near}", case.id)))
         };
-        let absent = case
-            .expect
-            .iter()
-            .find(|call| case.tools.is_none() && names().all(|name| name != call.name));
-        absent.map_or(Ok(()), |call| {
-            let near = near_names(&call.name, names())
-                .first()
-                .map(|near| format!("; did you mean `{near}`?"));
-            Err(Error::Setting(format!(
-                "case `{}` expects {}, which is not on offer{}",
-                case.id,
-                quoted([&call.name]),
-                near.unwrap_or_default()
-            )))
-        })
+        let tools = || self.toolbox.definitions().filter(|tool| tool.is_for(&self.caller));
+        for call in case.expect.iter().filter(|_| case.tools.is_none()) {
+            let Some(tool) = tools().find(|tool| tool.name == call.name) else {
+                return refuse(
+                    &call.name,
+                    "is not on offer",
+                    tools().map(|tool| &*tool.name).collect(),
+                );
+            };
+            let fields: Vec<_> = schema::fields(&tool.parameters).map(|(name, _)| name).collect();
+            let is_closed =
+                tool.parameters.get("additionalProperties").is_none_or(|more| more == false);
+            let mut expected = call.arguments.as_object().into_iter().flatten();
+            if let Some((name, _)) = expected.find(|(name, _)| {
+                is_closed && !fields.is_empty() && !fields.contains(&name.as_str())
+            }) {
+                return refuse(name, &format!("is no argument of `{}`", tool.name), fields);
+            }
+        }
+        Ok(())
     }
 
     /// Asks once, and judges the first reply that does more than search.
@@ -119,6 +127,19 @@ impl Subject {
                     };
                     return Trial { verdict, ..case.judge(calls, stop.detail) };
                 }
+                // Nobody can tell whether a call would have followed.
+                Some((StopReason::MaxTokens, stop)) if was_retried(&run) => {
+                    return failed(stop.to_string());
+                }
+                // It only ever searched.
+                Some((StopReason::MaxRounds | StopReason::MaxRepeats, stop))
+                    if case.expect.is_empty() =>
+                {
+                    return Trial {
+                        verdict: Verdict::NeedlessCall,
+                        ..case.judge(calls, stop.detail)
+                    };
+                }
                 Some(_) => break calls,
                 None => {}
             }
@@ -143,11 +164,35 @@ impl Subject {
 fn seen(call: &ToolCall, result: &ToolResult) -> Call {
     let name = call.name.clone();
     match serde_json::from_str(&result.text()) {
-        Ok(Value::Object(mut repaired)) if !result.is_error() => {
-            // A default is not the model's choice.
-            repaired.retain(|key, _| call.arguments.get(key).is_some_and(|given| !given.is_null()));
-            Call { name, arguments: repaired.into(), refusal: None }
+        Ok(mut arguments @ Value::Object(_)) if !result.is_error() => {
+            remove_defaults(&mut arguments, &call.arguments);
+            Call { name, arguments, refusal: None }
         }
         _ => Call { name, arguments: call.arguments.clone(), refusal: Some(result.text().into()) },
     }
+}
+
+/// A default is not the model's choice.
+fn remove_defaults(repaired: &mut Value, given: &Value) {
+    match (repaired, given) {
+        (Value::Object(fields), Value::Object(_)) => fields.retain(|key, field| {
+            remove_defaults(field, &given[key]);
+            !given[key].is_null()
+        }),
+        (Value::Array(items), Value::Array(given)) => {
+            items.iter_mut().zip(given).for_each(|(item, given)| remove_defaults(item, given))
+        }
+        // The gate decodes what came as JSON text.
+        (repaired, Value::String(json)) if !repaired.is_string() => {
+            serde_json::from_str(json).iter().for_each(|given| remove_defaults(repaired, given))
+        }
+        _ => {}
+    }
+}
+
+/// Whether a reply was cut off where it could not be read as an answer.
+fn was_retried(run: &Run) -> bool {
+    let raised =
+        |entry: &Entry| matches!(entry.record, Record::Discarded { raised_budget: Some(_), .. });
+    run.entries().iter().any(raised)
 }

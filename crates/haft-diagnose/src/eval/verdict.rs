@@ -78,6 +78,9 @@ pub struct Trial {
     pub prompt: String,
     /// How the model did.
     pub verdict: Verdict,
+    /// The right calls, with the values that each argument may have.
+    #[serde(default)]
+    pub expected: Value,
     /// The calls of its reply.
     pub calls: Vec<Call>,
     /// Each expected tool that was left out, with the one that was called in its place.
@@ -106,7 +109,15 @@ impl Case {
             _ => Verdict::WrongArguments,
         };
         let confused = missing.into_iter().cloned().zip(extra.into_iter().cloned()).collect();
-        Trial { case: self.id.clone(), prompt: self.prompt.clone(), verdict, calls, confused, text }
+        Trial {
+            case: self.id.clone(),
+            prompt: self.prompt.clone(),
+            expected: haft::json!(self.expect),
+            verdict,
+            calls,
+            confused,
+            text,
+        }
     }
 
     /// Whether each expected call can have a call of its own. Taking the first that fits could

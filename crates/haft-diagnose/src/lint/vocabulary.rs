@@ -8,7 +8,7 @@ use haft::search::{SYNONYMS, stem, words};
 /// A pattern that is compiled once, and ignores letter case.
 macro_rules! pattern {
     ($($piece:literal)+) => {{
-        #[expect(clippy::expect_used, reason = "the pattern is a constant")]
+        #[allow(clippy::expect_used, reason = "the pattern is a constant")]
         static PATTERN: std::sync::LazyLock<regex::Regex> =
             std::sync::LazyLock::new(|| regex::Regex::new(&concat!("(?i)", $($piece),+).replace(r"\b", r"(?-u:\b)")).expect("a valid pattern"));
         &*PATTERN

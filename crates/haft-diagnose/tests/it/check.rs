@@ -151,6 +151,61 @@ fn a_repair_changes_nothing_else() {
 }
 
 #[test]
+fn a_lone_block_is_never_taken_for_an_empty_message() {
+    assert_eq!(parse(r#"{"contents": [{"role": "user", "parts": {"text": "Hi"}}]}"#).check(), []);
+    let json = r#"[{"role":"user","content":{"type":"text","text":"Hi"}}]"#;
+    assert_eq!(
+        parse(json).repair(json),
+        r#"[{"role":"user","content":[{"type":"text","text":"Hi"}]}]"#
+    );
+}
+
+#[test]
+fn a_result_in_the_wrong_form_is_converted_and_never_lost() {
+    let anthropic = json!({"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "f", "input": {}}]});
+    let call = json!({"id": "a", "type": "function", "function": {"name": "f", "arguments": "{}"}});
+    let answer = |content: Value| json!({"role": "tool", "tool_call_id": "a", "content": content});
+    for (reply, result, mended) in [
+        (anthropic, answer(json!("Kept")), r#""tool_use_id":"a","content":"Kept""#),
+        (
+            json!({"role": "assistant", "tool_calls": call}),
+            answer(json!("Kept")),
+            r#""tool_calls":[{"#,
+        ),
+        (
+            json!({"role": "assistant", "tool_calls": [call]}),
+            answer(json!({"n": 1})),
+            r#""{\"n\":1}""#,
+        ),
+    ] {
+        let json = json!([{"role": "user", "content": "Go"}, reply, result]).to_string();
+        assert_eq!(errors(&parse(&json))[0].rule, "wrong-shape");
+        let repaired = parse(&json).repair(&json);
+        assert_has!(repaired, mended);
+        assert!(parse(&repaired).check().is_empty() && !repaired.contains("unknown"));
+        for other in ["gemini", "openai"] {
+            let refusal = Conversation::parse(&json, other.parse().ok()).unwrap_err();
+            assert_has!(refusal, "it is written for");
+        }
+    }
+}
+
+#[test]
+fn thinking_goes_only_after_a_repair_that_changes_what_it_was_tied_to() {
+    let reply = |signature: &str, block: Value| json!({"role": "assistant", "content": [{"type": "thinking", "thinking": "", "signature": signature}, block]});
+    let json = json!([
+        {"role": "user", "content": "Go"},
+        reply("earlier", json!({"type": "tool_use", "id": "a", "name": "f", "input": {}})),
+        {"role": "user", "content": "Well?"},
+        reply("later", json!({"type": "text", "text": "Done."})),
+    ])
+    .to_string();
+    let repaired = parse(&json).repair(&json);
+    assert_has!(repaired, "earlier", "outcome is unknown", "Done.");
+    assert!(!repaired.contains("later"));
+}
+
+#[test]
 fn an_unsigned_call_is_an_error_only_for_a_model_that_needs_signatures() {
     let json = json!([{"role": "model", "parts": [{"functionCall": {"name": "f"}}]}, {"parts": [{"functionResponse": {"name": "f", "response": {}}}]}]);
     let severity = |model| {

@@ -166,7 +166,8 @@ impl Patient {
     }
 
     fn text_first(&mut self) -> Option<&'static [&'static str]> {
-        let (result, text) = (self.result()?, self.text("Here you are."));
+        // Responses takes text there, and only a function's result gets a warning for it.
+        let (result, text) = (self.call().and(self.result())?, self.text("Here you are."));
         let (parent, at) = result.rsplit_once('/')?;
         let inserted = if parent == self.list() { self.user(text) } else { text };
         self.at(parent).as_array_mut()?.insert(at.parse().ok()?, inserted);

@@ -16,8 +16,8 @@ fn case(expect: Value) -> Case {
 }
 
 async fn verdict(expect: Value, script: Vec<Response>, search: Option<Search>) -> Verdict {
-    let schema =
-        json!({"properties": {"n": {"type": "integer"}, "unit": {"default": "kg"}, "tags": {}}});
+    let size = json!({"type": "object", "properties": {"w": {}, "h": {"default": 7}}});
+    let schema = json!({"properties": {"n": {"type": "integer"}, "unit": {"default": "kg"}, "tags": {}, "size": size}});
     let tools = ["get", "wipe"]
         .map(|name| Definition::new(name.into(), "".into(), Effect::Destructive, schema.clone()));
     Subject::new(Scripted::new(script), "", &tools, search)
@@ -46,6 +46,11 @@ async fn each_kind_of_wrong_call_is_told_apart() {
         (
             json!({"name": "get", "arguments": {"tags": ["a", "b"]}}),
             Response::call("get", json!({"tags": ["A", "b"]})),
+            Right,
+        ),
+        (
+            json!({"name": "get", "arguments": {"size": {"w": 1}}}),
+            Response::call("get", json!({"size": {"w": 1}})),
             Right,
         ),
         (json!("wipe"), get(json!(1)), WrongTool),

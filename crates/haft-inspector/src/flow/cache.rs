@@ -77,8 +77,8 @@ impl App {
     async fn describe(&self, setup: haft::Value) -> Result<Described, String> {
         match (&self.inspector.host, &self.inspector.tools) {
             (_, Some(tools)) if setup == crate::views::FROM_A_FORM => {
-                let provider = haft::Anthropic::at("http://localhost", "none")
-                    .map_err(|error| error.to_string())?;
+                let provider =
+                    haft::provider::Api::Anthropic.offline().map_err(|error| error.to_string())?;
                 Ok(Described { provider, system: String::new(), toolbox: tools.toolbox.clone() })
             }
             (Some(host), _) => host.describe(setup).await,

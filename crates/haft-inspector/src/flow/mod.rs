@@ -82,7 +82,7 @@ impl Flow {
             steps.get_mut(at).into_iter().for_each(|step| step.findings.push(finding.clone()));
         }
         let first = steps.iter().find(|step| step.title == "Prompt");
-        let title = first.map_or("A conversation".into(), |step| crate::json::glimpse(&step.text));
+        let title = first.map_or("A conversation".into(), |step| crate::show::glimpse(&step.text));
         let provenance = format!("Pasted, and read in the dialect `{}`.", conversation.dialect());
         Self { title, provenance, conversation, run: None, tools, steps, turns, calls }
     }

@@ -141,7 +141,7 @@ impl Flow {
         }
         self.steps.extend(notes.into_values().flatten());
         if let Some(call) = self.calls.first().filter(|_| !has_model) {
-            self.title = format!("A call of {}", crate::json::glimpse(&call.made.name));
+            self.title = format!("A call of {}", crate::show::glimpse(&call.made.name));
         }
     }
 }

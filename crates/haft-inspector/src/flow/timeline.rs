@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Flow, Kind};
-use crate::json::glimpse;
+use crate::show::glimpse;
 
 /// One reply can have a thousand calls.
 const MAX_BARS: usize = 200;
@@ -21,13 +21,7 @@ pub struct Bar {
 }
 
 pub fn duration(micros: u64) -> String {
-    match micros {
-        ..1_000 => format!("{micros} µs"),
-        1_000..1_000_000 => format!("{} ms", micros / 1_000),
-        1_000_000..60_000_000 => format!("{:.1} s", micros as f64 / 1e6),
-        _ => humantime::format_duration(std::time::Duration::from_secs(micros / 1_000_000))
-            .to_string(),
-    }
+    haft::text::duration(std::time::Duration::from_micros(micros))
 }
 
 impl Flow {

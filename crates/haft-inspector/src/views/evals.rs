@@ -11,7 +11,7 @@ use haft_diagnose::eval::{Report, Side, Trial, Verdict};
 use serde::Deserialize;
 
 use super::{Page, Problem, Shared, render, runs::Pasted};
-use crate::{App, json::glimpse};
+use crate::{App, show::glimpse};
 
 const MAX_LISTED: usize = 50;
 /// The table has a row and a column for the tools of this many of the commonest confusions.

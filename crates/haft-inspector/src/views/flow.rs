@@ -18,7 +18,7 @@ use serde::Deserialize;
 use super::{Page, Problem, Shared, render};
 use crate::{
     flow::{Call, Flow, Kind, LESSON, Step, timeline::duration},
-    json::{Json, glimpse, readable},
+    show::{Json, glimpse, readable},
 };
 
 /// How many steps the diagram holds at a time, so that a long run opens as fast as a short one.

@@ -1,5 +1,6 @@
 //! One module for each page.
 
+mod approvals;
 mod evals;
 mod flow;
 mod runs;
@@ -33,7 +34,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/paste", post(runs::paste))
         .route("/runs/{id}", get(flow::show))
         .route("/runs/{id}/json", get(flow::whole_json))
-        .route("/runs/{id}/decide", post(tools::decide))
+        .route("/runs/{id}/decide", post(approvals::decide))
         .route("/validator", get(validator::start).post(validator::validate))
         .route("/tools", get(tools::show).post(tools::call))
         .route("/evals", get(evals::show).post(evals::open))

@@ -1,26 +1,25 @@
-//! Calling a tool from a form, and deciding about calls that wait.
+//! Calling a tool from a form.
 
 use std::sync::Arc;
 
 use askama::Template;
 use axum::{
     Form,
-    extract::{Path, Query, State},
+    extract::{Query, State},
 };
-use haft::{CallId, Decision, Definition, Run, Session, StopReason, ToolCall, Value, schema};
+use haft::{Definition, Run, Session, ToolCall, Value, schema};
 use haft_journal::Writer;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::{Page, Problem, Shared, go_to_run, render};
+use super::{Page, Problem, Shared, approvals, render};
 use crate::{
     App, Tools,
-    json::{Json, glimpse, readable},
+    show::{Json, glimpse, readable},
 };
 
 /// The setup of a run that is one call from the form.
 pub const FROM_A_FORM: &str = "inspector";
-const MAX_WAITING: u32 = 20;
 
 #[derive(Template)]
 #[template(path = "tools.html")]
@@ -46,27 +45,12 @@ pub struct Chosen {
     tool: String,
 }
 
-#[derive(Deserialize)]
-pub struct Verdict {
-    call: CallId,
-    /// How many records the run had when the person saw the question.
-    seen: usize,
-    approve: bool,
-    #[serde(default)]
-    reason: String,
-}
-
 pub async fn show(State(app): Shared, Query(Chosen { tool }): Query<Chosen>) -> Page {
     page(&app, &tool, None).await
 }
 
 async fn page(app: &App, chosen: &str, called: Option<Run>) -> Page {
-    let (store, mut waiting) = (&app.inspector.store, Vec::new());
-    for summary in store.search(&StopReason::Waiting.to_string(), MAX_WAITING).await? {
-        if summary.stop == Some(StopReason::Waiting) {
-            waiting.push(store.load(&summary.id).await?);
-        }
-    }
+    let waiting = approvals::waiting(app).await?;
     let tools = app
         .inspector
         .tools
@@ -99,34 +83,8 @@ pub async fn call(
     page(&app, &tool, Some(app.inspector.store.load(&id).await?)).await
 }
 
-pub async fn decide(
-    State(app): Shared,
-    Path(id): Path<String>,
-    Form(Verdict { call, seen, approve, reason }): Form<Verdict>,
-) -> Page {
-    let (store, decision) =
-        (&app.inspector.store, if approve { Decision::Approve } else { Decision::Deny(reason) });
-    if store.load(&id).await?.entries().len() != seen {
-        return Err(Problem::refused("The run has moved on since this was shown. Look again."));
-    }
-    let work = if store.setup(&id).await? == FROM_A_FORM {
-        let (mut run, journal) = store.resume(&id, app.tools()?.secrets.clone()).await?;
-        run.decide(call, decision).map_err(Problem::refused)?;
-        app.execute(run, journal)?
-    } else {
-        let host = app
-            .inspector
-            .host
-            .as_ref()
-            .ok_or(Problem::refused("This inspector cannot resume runs."))?;
-        host.decide(&id, call, decision, app.shutdown.clone()).await.map_err(Problem::refused)?
-    };
-    app.work.spawn(work);
-    go_to_run(&app, &id, "&step=last")
-}
-
 impl App {
-    fn tools(&self) -> Result<&Tools, Problem> {
+    pub(super) fn tools(&self) -> Result<&Tools, Problem> {
         self.inspector
             .tools
             .as_ref()
@@ -134,7 +92,11 @@ impl App {
     }
 
     /// Apart from the request, so that a closed tab does not cut a write short.
-    fn execute(&self, mut run: Run, mut journal: Writer) -> Result<crate::Work, Problem> {
+    pub(super) fn execute(
+        &self,
+        mut run: Run,
+        mut journal: Writer,
+    ) -> Result<crate::Work, Problem> {
         let (toolbox, shutdown) = (self.tools()?.toolbox.clone(), self.shutdown.clone());
         Ok(Box::pin(async move {
             toolbox.drive(&mut run).journal(&mut journal).cancel_on(shutdown).await;

@@ -9,7 +9,7 @@ use haft_diagnose::{Error, Finding, Listed, lint::lint, locate, rehearse};
 use serde::Deserialize;
 
 use super::{Page, Shared, render};
-use crate::json::{Json, readable};
+use crate::show::{Json, readable};
 
 const EXAMPLE: &str = r#"{
   "name": "search_orders",
@@ -72,7 +72,7 @@ async fn outcome(input: &Input) -> Result<Outcome, Error> {
         .or(tools.first())
         .map(|tool| Arc::new(tool.to_definition()));
     let sent = |api: Api| {
-        let provider = api.connect("model", Some("http://localhost"), Some("")).ok()?;
+        let provider = api.offline().ok()?;
         let body: Value =
             serde_json::from_str(&provider.request_body(None, chosen.as_slice(), &[]).ok()?)
                 .ok()?;

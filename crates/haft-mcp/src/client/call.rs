@@ -9,7 +9,7 @@ use rmcp::{
         CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientRequest,
         ErrorCode, ProgressToken, RequestId, ServerResult,
     },
-    service::PeerRequestOptions,
+    service::{ClientInitializeError, PeerRequestOptions},
     transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
 };
 
@@ -21,6 +21,9 @@ use super::{
 /// How often a server may answer one call with a request for more.
 const MAX_ROUNDS: u32 = 10;
 const ROUND_WAIT: Duration = Duration::from_millis(50);
+/// Errors that leave open how far a call got. The last two are what a proxy on the TypeScript SDK
+/// gives for a lost connection and a timeout.
+const UNSETTLED: [ErrorCode; 3] = [ErrorCode::INTERNAL_ERROR, ErrorCode(-32000), ErrorCode(-32001)];
 
 impl Link {
     pub async fn call(
@@ -47,11 +50,9 @@ impl Link {
                         "The MCP server `{server}` gave error {}: {}{data}",
                         error.code.0, error.message
                     );
-                    let internal = error.code == ErrorCode::INTERNAL_ERROR;
-                    return Err(if internal {
-                        ToolError::transient(text)
-                    } else {
-                        ToolError::new(text)
+                    return Err(match UNSETTLED.contains(&error.code) {
+                        true => ToolError::cut_short(text),
+                        false => ToolError::new(text),
                     });
                 }
                 Err(error) => {
@@ -120,6 +121,8 @@ impl Drop for Waiting<'_> {
     }
 }
 
+const TOKEN_HINT: &str = "; it wants a valid `Authorization` among the `headers`";
+
 type HttpError = StreamableHttpError<reqwest::Error>;
 
 fn is_expired_session(error: &ServiceError) -> bool {
@@ -130,10 +133,22 @@ fn is_expired_session(error: &ServiceError) -> bool {
 /// An error in words, without the names of the transport's Rust types.
 pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     let mut causes = std::iter::successors(Some(error), |cause| cause.source());
-    let transport = causes.find_map(|cause| cause.downcast_ref::<DynamicTransportError>());
+    let transport = match error.downcast_ref() {
+        Some(ClientInitializeError::TransportError { error, .. }) => Some(error),
+        _ => causes.find_map(|cause| cause.downcast_ref::<DynamicTransportError>()),
+    };
     let error = transport.map_or(error, |transport| &*transport.error);
     match error.downcast_ref() {
         Some(HttpError::Client(error)) => with_causes(error),
-        _ => with_causes(error),
+        _ => {
+            let text = with_causes(error);
+            let hint = match error.downcast_ref() {
+                Some(HttpError::AuthRequired(_)) => TOKEN_HINT,
+                _ if text.contains("HTTP 401") => TOKEN_HINT,
+                _ if text.contains("HTTP 404") => "; the address often ends in /mcp",
+                _ => "",
+            };
+            text + hint
+        }
     }
 }

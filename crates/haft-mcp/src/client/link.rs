@@ -1,7 +1,7 @@
 //! The connection to one server, which is made again after it is lost.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -42,7 +42,7 @@ pub enum Endpoint {
 
 pub struct Link {
     pub client: Client,
-    current: tokio::sync::Mutex<Arc<Connection>>,
+    current: Arc<tokio::sync::Mutex<Arc<Connection>>>,
 }
 
 pub struct Connection {
@@ -82,16 +82,23 @@ impl Link {
     /// Also returns the server's list of tools.
     pub async fn open(client: Client) -> Result<(Self, Vec<Value>), Error> {
         let (connection, listed) = Connection::open(&client).await?;
-        Ok((Self { client, current: Arc::new(connection).into() }, listed))
+        Ok((Self { client, current: Arc::new(Arc::new(connection).into()) }, listed))
     }
 
     /// A connection that is not known to be lost.
     pub async fn connection(&self) -> Result<Arc<Connection>, Error> {
-        let mut current = self.current.lock().await;
-        if current.is_lost() {
-            *current = Box::pin(Connection::open(&self.client)).await?.0.into();
+        let mut current = self.current.clone().lock_owned().await;
+        if !current.is_lost() {
+            return Ok(current.clone());
         }
-        Ok(current.clone())
+        // Apart from the call, whose deadline may be shorter than the server takes to start.
+        let client = self.client.clone();
+        let reopening = tokio::spawn(async move {
+            *current = Connection::open(&client).await?.0.into();
+            Ok(current.clone())
+        });
+        let server = self.client.name.clone();
+        reopening.await.map_err(|error| Error::Unavailable { server, reason: error.to_string() })?
     }
 }
 
@@ -113,7 +120,13 @@ impl Connection {
             // Even a second connection needs the list: it says which arguments go into headers.
             list_tools(&service).await.map(|listed| (service, listed))
         };
-        let too_slow = |_| format!("it did not answer within {:?}", client.start_timeout);
+        let hint = match client.endpoint {
+            Endpoint::Program(_) => {
+                " (only JSON messages, one on each line of its standard output, count)"
+            }
+            Endpoint::Http { .. } => "",
+        };
+        let too_slow = |_| format!("it did not answer within {:?}{hint}", client.start_timeout);
         match tokio::time::timeout(client.start_timeout, opening).await.map_err(too_slow).flatten()
         {
             Ok((service, listed)) => Ok((
@@ -190,7 +203,7 @@ impl Endpoint {
 
 /// As plain JSON, because one malformed tool would keep a typed list from being read at all.
 async fn list_tools(service: &RunningService<RoleClient, Watchers>) -> Result<Vec<Value>, String> {
-    let (mut tools, mut cursor) = (Vec::new(), None);
+    let (mut tools, mut cursor, mut seen) = (Vec::new(), None, HashSet::new());
     for _ in 0..MAX_PAGES {
         let request =
             ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
@@ -199,9 +212,15 @@ async fn list_tools(service: &RunningService<RoleClient, Watchers>) -> Result<Ve
             format!("it did not list its tools: {}", super::call::describe(&error))
         })?;
         let mut page = serde_json::to_value(page).map_err(|error| error.to_string())?;
+        cursor = page["nextCursor"].as_str().map(str::to_owned);
         let listed = page.get_mut("tools").and_then(Value::as_array_mut);
-        tools.append(listed.ok_or("its answer to `tools/list` has no `tools`")?);
-        cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(str::to_owned);
+        let listed = listed.ok_or("its answer to `tools/list` has no `tools`")?;
+        // An empty cursor is valid. A server that means the end by it starts the list again.
+        if cursor.take_if(|next| !seen.insert(next.clone())).is_some() {
+            let names: HashSet<_> = tools.iter().map(|tool: &Value| &tool["name"]).collect();
+            listed.retain(|tool| !names.contains(&tool["name"]));
+        }
+        tools.append(listed);
         if tools.len() > MAX_TOOLS {
             break;
         } else if cursor.is_none() {

@@ -4,7 +4,7 @@ use haft::{Content, Image, Output, Payload, ToolError, Value, json};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, ServerResult};
 
 pub fn read(result: ServerResult) -> Result<Output, ToolError> {
-    let CallToolResult { content: blocks, structured_content: structured, is_error, .. } =
+    let CallToolResult { content: blocks, structured_content: structured, is_error, meta, .. } =
         match result {
             ServerResult::CallToolResult(result) => result,
             ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {
@@ -31,6 +31,9 @@ pub fn read(result: ServerResult) -> Result<Output, ToolError> {
         output = output.with_payload(Payload { structured, blocks: kept });
     }
     match is_error {
+        Some(true) if meta.is_some_and(|meta| meta.0.contains_key(crate::OUTCOME_UNKNOWN)) => {
+            Err(ToolError::cut_short(output))
+        }
         Some(true) => Err(ToolError::new(output)),
         _ => Ok(output),
     }

@@ -7,7 +7,7 @@ use haft::{
 };
 use rmcp::{
     ErrorData,
-    model::{CallToolResult, ContentBlock, Tool, ToolAnnotations},
+    model::{CallToolResult, ContentBlock, MetaObject, Tool, ToolAnnotations},
 };
 use serde::Deserialize;
 
@@ -54,6 +54,8 @@ pub fn result(
         blocks.unwrap_or_else(|| result.content.iter().map(block).collect()),
     );
     exported.is_error = Some(result.is_error());
+    exported.meta = (result.outcome == Outcome::Unknown)
+        .then(|| MetaObject([(crate::OUTCOME_UNKNOWN.into(), true.into())].into_iter().collect()));
     exported.structured_content = payload.and_then(|payload| payload.structured.clone());
 
     if let Some(schema) = tool.and_then(|tool| tool.returns.as_ref())

@@ -17,6 +17,7 @@ use rmcp::transport::{
 };
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
+use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 
 use super::{Server, handler::Handler};
 use crate::{Error, MAX_MESSAGE_BYTES};
@@ -99,6 +100,7 @@ impl Server {
         // No page is served from the server's own origin, but some clients send it.
         let own = ["localhost", "127.0.0.1", "[::1]"]
             .map(|host| format!("http://{host}:{}", address.port()));
+        let cors = for_pages(&access.origins);
         config.allowed_origins = own.into_iter().chain(access.origins).collect();
 
         let door = |(token, caller)| {
@@ -113,12 +115,27 @@ impl Server {
             )
         };
         let doors: Doors = access.callers.into_iter().map(door).collect();
-        let router = Router::new().route("/mcp", any(admit)).with_state(doors);
+        let router = Router::new()
+            .route("/mcp", any(admit))
+            .fallback((StatusCode::NOT_FOUND, "MCP is served at /mcp.\n"))
+            .with_state(doors);
+        let router = cors.into_iter().fold(router, Router::layer);
         let serving = axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), router);
         let outcome = self.shutdown.run_until_cancelled(serving.into_future()).await;
         self.finish().await;
         outcome.unwrap_or(Ok(())).map_err(failed)
     }
+}
+
+/// Lets a browser send requests from these origins, and read the answers.
+fn for_pages(origins: &[String]) -> Option<CorsLayer> {
+    // A browser leaves out a default port.
+    let as_sent = |origin: &String| {
+        reqwest::Url::parse(origin).ok()?.origin().ascii_serialization().parse().ok()
+    };
+    let origins: Vec<_> = origins.iter().filter_map(as_sent).collect();
+    let layer = CorsLayer::new().allow_methods(Any).allow_headers(AllowHeaders::mirror_request());
+    (!origins.is_empty()).then(|| layer.expose_headers(Any).allow_origin(origins))
 }
 
 async fn admit(State(doors): State<Doors>, request: Request) -> Response {

@@ -40,8 +40,14 @@ impl Reporter {
             }
         };
         let forward = async move {
+            let mut furthest = f64::NEG_INFINITY;
             while let Some(Progress { done, total, message }) = reports.next().await {
                 if let Some(token) = &token {
+                    // The protocol requires each report to be further on than the last.
+                    if done <= furthest {
+                        continue;
+                    }
+                    furthest = done;
                     let mut report = ProgressNotificationParam::new(token.clone(), done);
                     (report.total, report.message) = (total, message);
                     let _ = request.peer.notify_progress(report).await;

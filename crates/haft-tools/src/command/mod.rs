@@ -89,7 +89,12 @@ impl Command {
         }
         let (program, arguments) =
             self.elements.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
-        let folder = self.folder.canonicalize()?;
+        let folder = self.folder.canonicalize().map_err(|error| {
+            io::Error::new(
+                error.kind(),
+                format!("cannot use the folder {}: {error}", self.folder.display()),
+            )
+        })?;
         let mut command = program_in(&folder, program);
         command.args(arguments).current_dir(folder).env_clear();
         command.envs(base_variables().chain(self.variables.iter().cloned()));

@@ -207,3 +207,18 @@ async fn listing_and_search_honour_ignore_files_and_are_bounded() {
         "binary\nmany\nsrc/\nsrc/a.rs\nsrc/b.txt"
     );
 }
+
+#[tokio::test]
+async fn hooks_that_a_linked_work_tree_inherits_are_protected() {
+    let tree = Tree::new(&[
+        ("linked/.git", "gitdir: ../main/.git/worktrees/linked"),
+        ("main/.git/worktrees/linked/commondir", "../..\n"),
+        ("main/.git/config", "[include] path = ../shared.cfg # for everyone"),
+        ("main/shared.cfg", "[core]\n\thooksPath = \"git hooks\""),
+    ]);
+    let write = |path: &str| tree.call("write_file", json!({"path": path, "content": "x"}));
+    for path in ["linked/git hooks/pre-commit", "main/shared.cfg"] {
+        assert_has!(failure(write(path).await), "protected");
+    }
+    success(write("linked/notes.txt").await);
+}

@@ -90,6 +90,11 @@ impl Api {
         }
     }
 
+    /// A provider for showing [request bodies](Provider::request_body), with no model or server.
+    pub fn offline(self) -> Result<Provider, BuildError> {
+        Provider::new(self, "http://haft.invalid", "model")
+    }
+
     /// Connects to `model`.
     ///
     /// Without `base_url`, the address comes from the vendor's `*_BASE_URL` variable, or is the

@@ -58,6 +58,11 @@ impl<'a> Assembly<'a> {
         self.reply.untrusted = true;
     }
 
+    /// Says whether one of the provider's own tools is at work.
+    pub fn set_unfinished(&mut self, unfinished: bool) {
+        self.reply.unfinished = unfinished;
+    }
+
     /// The id itself, or a new one if it is empty or this reply has used it.
     pub fn unique_id(&mut self, id: &str) -> String {
         if !id.is_empty() && self.ids.insert(id.to_owned()) {

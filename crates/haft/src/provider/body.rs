@@ -125,10 +125,9 @@ impl Encoder {
                 "the output schema does not fit the provider's rules for a format",
             )
         };
-        let format = knobs
-            .format
-            .as_ref()
-            .map(|schema| WireFormat::new(schema, api.rules()).ok_or_else(unfit));
+        let format = knobs.format.as_ref().map(|schema| {
+            WireFormat::new(schema, api.rules(), self.tools.budget).ok_or_else(unfit)
+        });
         let tool_choice = match &knobs.tool_choice {
             ToolChoice::Tool(name) => {
                 ToolChoice::Tool(super::tools::wire_name(name, api.rules()).into())

@@ -19,11 +19,12 @@ pub enum Concession {
     PlaceholderSignature,
     /// Images follow the results, not inside them.
     ImagesApart,
+    NoServerInvocations,
     NoStrict,
 }
 
 /// Each with the words of a refusal that point to it, most specific first.
-const CLUES: [(Concession, &[&str]); 9] = [
+const CLUES: [(Concession, &[&str]); 10] = [
     (Concession::NoCacheMarkers, &["cache_control"]),
     (Concession::ExamplesInDescriptions, &["input_examples"]),
     (Concession::OldMaxTokens, &["max_completion_tokens"]),
@@ -32,6 +33,7 @@ const CLUES: [(Concession, &[&str]); 9] = [
     (Concession::PlaceholderReasoning, &["reasoning_content"]),
     (Concession::PlaceholderSignature, &["thought_signature", "thought signature"]),
     (Concession::ImagesApart, &["multimodal function"]),
+    (Concession::NoServerInvocations, &["includeserverside", "include_server_side"]),
     (Concession::NoStrict, &["strict", "schema", "grammar"]),
 ];
 pub const FORCED_CHOICE_CLUES: &[&str] = &[

@@ -35,6 +35,8 @@ pub struct EncodedTools {
     /// A hash of what the model is shown. It ignores concessions, which a later process would
     /// have to learn again.
     pub hash: u64,
+    /// What is used up for an output format, too.
+    pub budget: Budget,
 }
 
 impl EncodedTools {
@@ -67,7 +69,7 @@ impl EncodedTools {
         let items =
             if tools.is_empty() { Vec::new() } else { api.dialect().tools(tools, concessions) };
         let items: Vec<_> = items.iter().map(Value::to_string).collect();
-        Self { items: items.join(",").into(), aliases, hash: xxh3_64(shown.as_bytes()) }
+        Self { items: items.join(",").into(), aliases, hash: xxh3_64(shown.as_bytes()), budget }
     }
 }
 
@@ -90,7 +92,7 @@ pub struct WireFormat {
 
 impl WireFormat {
     /// Returns `None` if the provider cannot take the schema.
-    pub fn new(schema: &Value, rules: &Rules) -> Option<Self> {
+    pub fn new(schema: &Value, rules: &Rules, mut budget: Budget) -> Option<Self> {
         let mut schema = schema.clone();
         // Unlike a tool's, an output without listed fields is free-form.
         let free_form = schema.get("properties").is_none();
@@ -99,7 +101,7 @@ impl WireFormat {
         }
         let schema = lower(&schema, rules);
         let Some(strict) = &rules.strict else { return Some(Self { schema, strict: false }) };
-        match Budget::default().admit(strict::relax(schema.clone(), strict), strict) {
+        match budget.admit(strict::relax(schema.clone(), strict), strict) {
             Some(schema) => Some(Self { schema, strict: true }),
             None => (!strict.format_must_fit).then_some(Self { schema, strict: false }),
         }

@@ -80,10 +80,13 @@ impl Run {
 
     /// Tells the model something, unless that is what it was last told.
     pub(crate) fn note(&mut self, note: String) {
-        let told =
-            |last: &Message| matches!(last, Message::User(said) if said[..] == [(&note).into()]);
-        // A paused reply must go back with nothing after it.
-        if !self.turn.paused && !note.trim().is_empty() && !self.messages.last().is_some_and(told) {
+        // While the provider is still at work, no text may follow its reply.
+        let out_of_place = match self.messages.last() {
+            Some(Message::User(said)) => said[..] == [(&note).into()],
+            Some(Message::Model { reply, .. }) => self.turn.paused || reply.unfinished,
+            None => false,
+        };
+        if !out_of_place && !note.trim().is_empty() {
             self.record(Record::Noted(note));
         }
     }

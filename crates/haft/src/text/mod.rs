@@ -1,9 +1,11 @@
-//! Shaping text for a model to read.
+//! Shaping text for a model or a person to read.
 
 mod cap;
 mod capture;
 mod secrets;
 mod visible;
+
+use std::time::Duration;
 
 pub(crate) use cap::cap;
 pub use capture::Capture;
@@ -25,6 +27,22 @@ pub fn shorten(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
+    }
+}
+
+/// The start of a text, on one line and with nothing hidden in it.
+pub fn glimpse(text: &str, characters: usize) -> String {
+    let start = shorten(text.trim(), characters);
+    visible(&start.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned()
+}
+
+/// A length of time, as exact as a person wants it.
+pub fn duration(time: Duration) -> String {
+    match time.as_micros() {
+        micros @ ..1_000 => format!("{micros} µs"),
+        1_000..1_000_000 => format!("{} ms", time.as_millis()),
+        1_000_000..60_000_000 => format!("{:.1} s", time.as_secs_f64()),
+        _ => humantime::format_duration(Duration::from_secs(time.as_secs())).to_string(),
     }
 }
 

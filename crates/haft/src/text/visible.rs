@@ -12,7 +12,10 @@ pub fn is_hidden(c: char) -> bool {
 /// Spells out the characters that [hide](is_hidden). They are written as JSON writes them, so
 /// JSON stays the same JSON.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_hidden) {
+    // Without an early exit, the compiler checks many bytes at once.
+    let is_plain =
+        text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n'));
+    if is_plain || !text.contains(is_hidden) {
         return text.into();
     }
     let mut shown = String::new();

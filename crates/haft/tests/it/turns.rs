@@ -135,3 +135,20 @@ async fn a_damaged_or_newer_stored_run_is_refused_with_the_reason() {
     stored["version"] = 99.into();
     assert_has!(serde_json::from_value::<Run>(stored).unwrap_err(), "upgrade Haft");
 }
+
+#[tokio::test]
+async fn no_note_follows_results_while_the_provider_s_own_tool_is_at_work() {
+    use haft_testkit::{Answer, Says, Server, Wire};
+    let own = json!({"type": "server_tool_use", "id": "s", "name": "code_execution", "input": {}});
+    let ended = json!({"type": "code_execution_tool_result", "tool_use_id": "s"});
+    let call = json!({"type": "tool_use", "id": "a", "name": "destroy", "input": {}});
+    for (content, noted) in [(json!([own, call]), false), (json!([own, ended, call]), true)] {
+        let reply = json!({"content": content, "stop_reason": "tool_use"}).to_string();
+        let done = Wire::Anthropic.answer(&Says::text("Done."), true);
+        let server = Server::script([Answer::new(200, reply), done]);
+        let model = provider(Wire::Anthropic, &server).prompt_caching(false);
+        drive(Agent::builder(model).tools(Log::default().tools()).allow("*").hook(WrapUp)).await;
+        let sent = &server.requests()[1].text;
+        assert_eq!((sent.contains("Sum up."), sent.contains("cache_control")), (noted, false));
+    }
+}

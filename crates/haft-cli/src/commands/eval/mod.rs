@@ -112,7 +112,7 @@ fn cases(Eval { cases: path, answers, limit, .. }: &Eval) -> Result<Vec<Case>> {
     );
     let mut cases =
         cases.map_err(|error| Failure::usage(format!("{}: {error}", path.display())))?;
-    cases.truncate(limit.unwrap_or(usize::MAX));
+    cases.truncate(limit.map_or(usize::MAX, Into::into));
     if cases.is_empty() {
         Err(Failure::usage(format!("{} has no cases", path.display())))
     } else {

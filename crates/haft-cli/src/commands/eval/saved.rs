@@ -66,8 +66,9 @@ impl Unfinished {
 
     /// An identical eval that ran beside this one may have removed it already.
     pub fn remove(self) -> Result<()> {
-        Ok(if self.path.exists() {
-            fs::remove_file(&self.path)?
-        })
+        if self.path.exists() {
+            fs::remove_file(&self.path)?;
+        }
+        Ok(())
     }
 }

@@ -47,7 +47,14 @@ pub fn render(Report { sides, comparison, .. }: &Report) -> String {
         return text
             + &section(
                 "Wrong cases",
-                wrong.map(|trial| format!("{}\n      {}", heading(trial), outcome(trial))),
+                wrong.map(|trial| {
+                    format!(
+                        "{}\n      {}\n      {}",
+                        heading(trial),
+                        outcome(trial),
+                        expected(trial)
+                    )
+                }),
             );
     };
     let changes = comparison.changed.iter().filter_map(|change| {
@@ -92,4 +99,13 @@ fn outcome(trial: &Trial) -> String {
         trial.calls.iter().map(|call| format!("{} {}", call.name, call.arguments)).collect();
     let did = if calls.is_empty() { trial.text.clone() } else { calls.join(", ") };
     format!("{} {DIM}{}{DIM:#}", trial.verdict, glimpse(&did, 90))
+}
+
+fn expected(trial: &Trial) -> String {
+    let calls = trial.expected.as_array().into_iter().flatten();
+    let calls: Vec<_> = calls
+        .map(|call| format!("{} {}", call["name"].as_str().unwrap_or_default(), call["arguments"]))
+        .collect();
+    let calls = if calls.is_empty() { "no call".into() } else { calls.join(", ") };
+    format!("expected {DIM}{}{DIM:#}", glimpse(&calls, 160))
 }

@@ -119,8 +119,13 @@ impl Remote {
                 events(run, std::mem::replace(&mut shown, run.entries().len()))
                     .for_each(|event| progress.show(event))
             };
+            let next_stop = async {
+                let stop = self.pool.follow(&mut self.run, show).await;
+                (stop, if cancelled { None } else { self.ask().await })
+            };
             tokio::select! {
-                stop = self.pool.follow(&mut self.run, show) => match (stop?, self.ask().await) {
+                (stop, decision) = next_stop => match (stop?, decision) {
+                    (stop, None) if cancelled && stop.reason == StopReason::Waiting => return Ok(Exit::Interrupted),
                     (stop, None) => break stop,
                     (_, Some(decision)) => self.run = self.pool.resume(&id, vec![decision], self.secrets.clone()).await?,
                 },

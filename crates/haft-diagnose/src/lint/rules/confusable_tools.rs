@@ -17,14 +17,16 @@ fn check(subject: &Subject, report: &mut Report) {
     let said = &catalog.gists[index].1;
     let is_alike = |other: &&usize| {
         let (other_name, other_said) = &catalog.gists[**other];
-        let shared = said.subject.intersection(&other_said.subject).count();
-        let all = said.subject.len() + other_said.subject.len() - shared;
         let writes = |gist: &Gist| gist.job.is_some_and(Job::writes);
         let same_job = name.job == other_name.job
             || !writes(name) && !writes(other_name) && said.job == other_said.job;
+        let shares_half = || {
+            let shared = said.subject.intersection(&other_said.subject).count();
+            shared * 3 >= said.subject.len() + other_said.subject.len()
+        };
         same_job
-            && (name.subject == other_name.subject && shared * 2 >= all
-                || said == other_said && shared > 0)
+            && (name.subject == other_name.subject && shares_half()
+                || said == other_said && !said.subject.is_empty())
     };
     if let Some(other) = subject.relatives.range(..index).find(is_alike) {
         report.at(

@@ -30,12 +30,17 @@ fn check(subject: &Subject, report: &mut Report) {
         let differences =
             name.subject.symmetric_difference(&other_gist.subject).filter(|word| !is_variant(word));
         // `get_hourly_forecast` is a kind of `get_forecast`, and `get_forecast_sources` is not.
-        let has_same_head = words(&tool.name).last().filter(|head| job_of(head).is_none())
-            == words(other_name).last();
+        let has_same_head = || {
+            words(&tool.name).last().filter(|head| job_of(head).is_none())
+                == words(other_name).last()
+        };
         other_gist.job == name.job
+            && match differences.take(2).count() {
+                0 => true,
+                1 => name.job.is_some_and(|job| !job.writes()) && has_same_head(),
+                _ => false,
+            }
             && !pattern!(r"deprecated").is_match(&catalog.tools[**other].description)
-            && differences.count()
-                <= usize::from(has_same_head && name.job.is_some_and(|job| !job.writes()))
     };
     let siblings: Vec<_> = subject
         .relatives

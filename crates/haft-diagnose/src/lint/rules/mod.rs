@@ -17,6 +17,7 @@ mod missing_alternative;
 mod missing_empty_case;
 mod missing_returns;
 mod missing_when;
+mod misspelt_key;
 mod provider_limit;
 mod required_absent;
 mod root_not_object;
@@ -47,6 +48,7 @@ pub const RULES: &[Rule] = &[
     invalid_default::RULE,
     dangling_ref::RULE,
     provider_limit::RULE,
+    misspelt_key::RULE,
     vague_name::RULE,
     thin_description::RULE,
     missing_when::RULE,

@@ -112,7 +112,9 @@ impl Mounts {
 }
 
 fn set_attributes(path: &CStr, attr_set: u64, attr_clr: u64, flags: libc::c_int) -> io::Result<()> {
-    let attributes = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
+    // Otherwise, what the host mounts later would arrive here writable.
+    let propagation = libc::MS_PRIVATE as _;
+    let attributes = libc::mount_attr { attr_set, attr_clr, propagation, userns_fd: 0 };
     let (flags, size) = (flags | libc::AT_SYMLINK_NOFOLLOW, size_of_val(&attributes));
     // SAFETY: both pointers are valid for the call, and the size is that of the structure.
     check(unsafe {

@@ -47,6 +47,8 @@ const ALWAYS_REFUSED: &[c_long] = &[
     SYS_add_key,
     SYS_request_key,
     SYS_keyctl,
+    // Memory that no limit would count.
+    SYS_memfd_create,
     // Ways to watch or open files that Landlock does not see.
     SYS_inotify_add_watch,
     SYS_fanotify_init,

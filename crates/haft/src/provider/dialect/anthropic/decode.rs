@@ -72,6 +72,7 @@ struct Block<'a> {
     id: Text<'a>,
     name: Text<'a>,
     input: Option<&'a RawValue>,
+    caller: Option<&'a RawValue>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -107,6 +108,8 @@ pub struct MessageDecoder {
     /// Whether anything but thinking was kept.
     has_substance: bool,
     dropped_call: bool,
+    /// Calls of the provider's own tools that have no result yet.
+    open_server_calls: usize,
     stop_reason: String,
     stop_details: Value,
     counts: Counts,
@@ -161,6 +164,7 @@ impl Decoder for MessageDecoder {
         while let Some(block) = self.open.pop_front() {
             self.keep(block.start.get(), &block.additions, out)?;
         }
+        out.set_unfinished(self.open_server_calls > 0 && out.has_calls());
         let finish = match self.stop_reason.as_str() {
             "tool_use" if !out.has_calls() => {
                 Finish::Malformed("the reply announced a call, but holds none".into())
@@ -266,14 +270,22 @@ impl MessageDecoder {
                 return Ok(());
             }
             "tool_use" => {
+                // The provider's code, begun in this reply or an earlier one, waits for the call.
+                if block.caller.is_some_and(|caller| caller.get().contains("tool_id")) {
+                    self.open_server_calls = self.open_server_calls.max(1);
+                }
                 let id = out.unique_id(&block.id);
                 changes.extend((id != *block.id).then(|| ("id", encode(&id).into())));
                 let arguments = streamed.or(block.input.map(RawValue::get)).unwrap_or_default();
                 input = out.call(id, &block.name, arguments).0.map(Into::into).or(input);
             }
             kind => {
-                if kind.ends_with("_tool_result") && kind != "tool_search_tool_result" {
-                    out.saw_outside_text();
+                self.open_server_calls += usize::from(kind.ends_with("_tool_use"));
+                if kind.ends_with("_tool_result") {
+                    self.open_server_calls = self.open_server_calls.saturating_sub(1);
+                    if kind != "tool_search_tool_result" {
+                        out.saw_outside_text();
+                    }
                 }
                 if streamed.is_some_and(|input| parse::<&RawValue>(input).is_err()) {
                     input = Some("{}".into());

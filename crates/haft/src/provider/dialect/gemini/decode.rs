@@ -1,7 +1,7 @@
 //! Gemini's `generateContent`: replies.
 
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, value::RawValue};
 
 use super::partial::{PartialArgument, PartialCall};
 use crate::{
@@ -239,8 +239,9 @@ impl ContentDecoder {
                 match out.call(call.id.to_owned(), &call.name, arguments).0 {
                     None => _ = self.kept.next(json),
                     Some(valid) => {
-                        let call = json!({"name": *call.name, "args": parse::<Value>(&valid)?})
-                            .to_string();
+                        let mut call = parse::<Value>(json)?["functionCall"].take();
+                        call["args"] = parse(&valid)?;
+                        let call = call.to_string();
                         let patched =
                             self.kept.next("").patched(json, &[("functionCall", Some(&call))]);
                         patched.map_err(|error| Failure::garbled(&error, json))?;

@@ -52,7 +52,9 @@ impl Dialect for GenerateContent {
             ToolChoice::None => Some(json!({"mode": "NONE"})),
             ToolChoice::Tool(name) => Some(json!({"mode": "ANY", "allowedFunctionNames": [name]})),
         });
-        let mixes_tools = settings.has_own_tools && settings.tool_choice.is_some();
+        let mixes_tools = settings.has_own_tools
+            && settings.tool_choice.is_some()
+            && !settings.concessions.has(Concession::NoServerInvocations);
         let tool_config = object([
             ("functionCallingConfig", calling),
             ("includeServerSideToolInvocations", mixes_tools.then_some(true.into())),

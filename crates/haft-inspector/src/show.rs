@@ -1,4 +1,4 @@
-//! JSON in coloured pieces. The template escapes each.
+//! Text from outside, made fit to show. The templates escape every piece of it.
 
 use askama::Template;
 use haft::{
@@ -68,6 +68,19 @@ pub fn readable(text: &str) -> String {
 
 /// The start of a text, on one line.
 pub fn glimpse(text: &str) -> String {
-    visible(&shorten(text.trim(), 120).split_whitespace().collect::<Vec<_>>().join(" "))
-        .into_owned()
+    haft::text::glimpse(text, 120)
+}
+
+/// A sentence in which backticks mark code.
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = "{% for piece in self.0.split('`') %}{% if loop.index0 % 2 == 1 %}<code>{{ piece }}</code>{% else %}{{ piece }}{% endif %}{% endfor %}"
+)]
+pub struct Prose(String);
+
+impl askama::filters::HtmlSafe for Prose {}
+
+pub fn prose(text: &str) -> Prose {
+    Prose(readable(text))
 }
