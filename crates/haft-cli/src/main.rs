@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Most of the work is building and dropping JSON values, which it does in half the time.
+/// Most of the work is building and dropping JSON values, at which it is faster than the system's.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -15,6 +15,14 @@ impl Server {
         tools: Value,
         call: impl Fn(&Value, &Value) -> Answer + Send + Sync + 'static,
     ) -> Self {
+        Self::mcp_in_pages(tools, 2, call)
+    }
+
+    pub fn mcp_in_pages(
+        tools: Value,
+        page_size: usize,
+        call: impl Fn(&Value, &Value) -> Answer + Send + Sync + 'static,
+    ) -> Self {
         Self::new(move |request| {
             let (params, id) = (&request.body["params"], &request.body["id"]);
             match request.body["method"].as_str().unwrap_or_default() {
@@ -26,7 +34,7 @@ impl Server {
                 ),
                 "tools/list" => {
                     let page = params["cursor"].as_str().map_or(0, |page| page.parse().unwrap());
-                    let mut pages = crate::list(&tools).chunks(2).skip(page);
+                    let mut pages = crate::list(&tools).chunks(page_size).skip(page);
                     let mut result = json!({"tools": pages.next().unwrap_or_default()});
                     pages
                         .next()

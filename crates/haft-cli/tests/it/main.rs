@@ -8,6 +8,7 @@ mod crashes;
 mod diagnose;
 mod docs;
 mod inspector;
+mod limits;
 mod llama_server;
 mod manifest;
 mod mcp_client;

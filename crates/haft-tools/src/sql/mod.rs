@@ -1,5 +1,6 @@
 //! SQL on SQLite and PostgreSQL.
 
+mod idle;
 mod postgres;
 mod query;
 mod rows;
@@ -26,13 +27,14 @@ pub enum Database {
     Postgres(String),
 }
 
-/// Makes tools that run SQL. Each call has a connection and a transaction of its own, and
+/// Makes tools that run SQL. Each call has a transaction of its own, and
 /// returns `{"rows": [...]}` with exact numbers. The database itself enforces `read`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Sql {
     database: Database,
     max_rows: usize,
+    idle: Arc<idle::Idle>,
 }
 
 /// One call's work.
@@ -47,7 +49,7 @@ struct Statement {
 impl Sql {
     /// Tools for this database.
     pub fn new(database: Database) -> Self {
-        Self { database, max_rows: DEFAULT_MAX_ROWS }
+        Self { database, max_rows: DEFAULT_MAX_ROWS, idle: Arc::default() }
     }
 
     /// The most rows that a call returns. The default is 200.
@@ -137,7 +139,9 @@ impl Sql {
     async fn execute(self, statement: Statement, context: Context) -> Result<Output, ToolError> {
         let rows = Rows::new(self.max_rows, context.tool().max_output);
         let rows = match self.database {
-            Database::Sqlite(path) => sqlite::execute(path, statement, rows, &context).await?,
+            Database::Sqlite(path) => {
+                sqlite::execute(path, self.idle, statement, rows, &context).await?
+            }
             Database::Postgres(url) => postgres::execute(&url, &statement, rows, &context).await?,
         };
         Ok(if context.cancellation().is_cancelled() {

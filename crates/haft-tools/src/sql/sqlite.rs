@@ -1,6 +1,9 @@
 //! SQLite, where the connection's mode and its authoriser enforce the rules.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use haft::{Context, ToolError, Value};
 use rusqlite::{
@@ -12,7 +15,11 @@ use rusqlite::{
     types::{Value as SqlValue, ValueRef},
 };
 
-use super::{Query, Rows, Statement, rows};
+use super::{
+    Query, Rows, Statement,
+    idle::{Idle, version_of},
+    rows,
+};
 use crate::Error;
 
 /// Pragmas that only describe. Full-text tables use the last themselves.
@@ -91,6 +98,7 @@ pub fn tables(path: &Path) -> Result<String, Error> {
 
 pub async fn execute(
     path: PathBuf,
+    idle: Arc<Idle>,
     statement: Statement,
     mut rows: Rows,
     context: &Context,
@@ -98,7 +106,9 @@ pub async fn execute(
     let cancellation = context.cancellation().clone();
     let is_cancelled = move || cancellation.is_cancelled();
     let work = move || {
-        let mut connection = open(&path, statement.writes)?;
+        let version = version_of(&path);
+        let kept = if statement.writes { None } else { idle.take(version) };
+        let mut connection = kept.map_or_else(|| open(&path, statement.writes), Ok)?;
         connection.progress_handler(STEPS_BETWEEN_CHECKS, Some(is_cancelled.clone()))?;
         connection.execute_batch(if statement.writes { "begin immediate" } else { "begin" })?;
         connection.authorizer(Some(authorise))?;
@@ -106,7 +116,12 @@ pub async fn execute(
         connection.authorizer(None::<fn(AuthContext) -> Authorization>)?;
         rows.changed = statement.writes.then(|| connection.changes());
         // The deadline may have passed while this waited for another writer.
-        connection.execute_batch(if is_cancelled() { "rollback" } else { "commit" }).map(|()| rows)
+        connection.execute_batch(if is_cancelled() { "rollback" } else { "commit" })?;
+        if !statement.writes {
+            connection.progress_handler(0, None::<fn() -> bool>)?;
+            idle.keep(version, connection);
+        }
+        Ok(rows)
     };
     let outcome: rusqlite::Result<_> = tokio::task::spawn_blocking(work)
         .await

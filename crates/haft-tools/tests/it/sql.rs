@@ -203,3 +203,16 @@ async fn the_models_own_sql_is_refused_a_powerful_role() {
         );
     }
 }
+
+#[tokio::test]
+async fn sqlite_reads_see_other_writers_and_a_file_that_was_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let count = fixed(&sqlite(folder.path()), Effect::Read, "select count(*) as n from orders");
+    let run = |file, sql| rusqlite::Connection::open(folder.path().join(file))?.execute_batch(sql);
+    assert_has!(success(call_tool(&count, json!({})).await), r#""n":3"#);
+    run("shop.db", "delete from orders where id = 2").unwrap();
+    assert_has!(success(call_tool(&count, json!({})).await), r#""n":2"#);
+    run("new.db", "create table orders (id)").unwrap();
+    std::fs::rename(folder.path().join("new.db"), folder.path().join("shop.db")).unwrap();
+    assert_has!(success(call_tool(&count, json!({})).await), r#""n":0"#);
+}

@@ -57,7 +57,7 @@ fn check(subject: &Subject, report: &mut Report) {
 }
 
 fn slip_for<'a>(key: &str, mut known: impl Iterator<Item = &'a str> + Clone) -> Option<&'a str> {
-    if known.clone().any(|word| word == key) {
+    if key == "title" || key.starts_with('$') || known.clone().any(|word| word == key) {
         return None;
     }
     let bare = |word: &str| word.replace(['_', '-'], "").to_lowercase();
