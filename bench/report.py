@@ -56,10 +56,11 @@ def panel(index: int, scenario: str, drivers: dict[str, dict[str, float]]) -> st
     for row, (driver, name) in enumerate(NAMES.items()):
         y, width = 48 + row * ROW_HEIGHT, BAR_WIDTH * drivers[driver][measure.field] / longest
         colour, weight = ("#d9480f", 700) if driver == "haft" else ("#868e96", 400)
+        bar = f'x="{LABEL_WIDTH}" y="{y - 11}" width="{width:.2f}" height="13" fill="{colour}"'
+        figure = measure.show(drivers[driver])
         shapes.append(
-            f'<g font-weight="{weight}"><text x="16" y="{y}">{name}</text>'
-            f'<rect x="{LABEL_WIDTH}" y="{y - 11}" width="{width:.2f}" height="13" fill="{colour}"/>'
-            f'<text x="{LABEL_WIDTH + width + 6:.0f}" y="{y}">{measure.show(drivers[driver])}</text></g>'
+            f'<g font-weight="{weight}"><text x="16" y="{y}">{name}</text><rect {bar}/>'
+            f'<text x="{LABEL_WIDTH + width + 6:.0f}" y="{y}">{figure}</text></g>'
         )
     place = f"{index % 2 * PANEL_WIDTH} {index // 2 * PANEL_HEIGHT}"
     return f'<g transform="translate({place})">{"".join(shapes)}</g>'

@@ -105,6 +105,11 @@ fn is_server_list(path: &Path) -> bool {
     })
 }
 
+fn matches_any(glob: &Glob, tools: &[(Tool, fault::Span)]) -> bool {
+    let matcher = glob.compile_matcher();
+    tools.iter().any(|(tool, _)| matcher.is_match(&tool.definition().name))
+}
+
 impl Manifest {
     /// Whether one is named, or is in this folder.
     pub fn exists(path: Option<&Path>) -> bool {
@@ -171,9 +176,9 @@ impl Manifest {
             file.headers.iter().map(|(name, value)| Ok((name.clone(), loader.expand(value)?)));
         let headers = headers.collect::<std::result::Result<_, Fault>>()?;
         let search = file.search.map_or_else(|| Some(Default::default()), |switch| switch.0);
-        for glob in file.allow.iter().chain(search.iter().flat_map(|search| &search.keep)) {
-            Glob::new(glob.get_ref()).at(glob)?;
-        }
+        let globs = file.allow.iter().chain(search.iter().flat_map(|search| &search.keep));
+        let globs = globs.map(|glob| Glob::new(glob.get_ref()).at(glob));
+        let globs = globs.collect::<std::result::Result<Vec<_>, Fault>>()?;
         // Only `haft serve` needs the tokens, but no result may show them.
         for caller in file.serve.callers.values() {
             let _ = loader.expand(&caller.token);
@@ -193,6 +198,10 @@ impl Manifest {
             tools.extend(loader.files(files)?.into_iter().map(|tool| (tool, files.span())));
         }
         let set_aside = loader.add_mcp_tools(file.mcp, imported, &mut tools).await?;
+        // Not an error, since its tools may be those of an optional server.
+        for glob in globs.iter().filter(|glob| !matches_any(glob, &tools)) {
+            terminal::note(format_args!("`{glob}`, in `allow` or `keep`, matches no tool"));
+        }
         Ok(Self {
             search: search.map(|search| Search {
                 threshold: search.threshold.unwrap_or(Search::default().threshold),
@@ -238,10 +247,9 @@ impl Manifest {
             return Err(Failure::usage(format!("unknown role `{role}`; {known}")));
         }
         for glob in allow {
-            let matcher = Glob::new(glob)
-                .map_err(|error| Failure::usage(format!("--allow: {error}")))?
-                .compile_matcher();
-            if !tools().any(|tool| matcher.is_match(&tool.name)) {
+            let glob =
+                Glob::new(glob).map_err(|error| Failure::usage(format!("--allow: {error}")))?;
+            if !matches_any(&glob, &self.tools) {
                 return Err(Failure::usage(format!(
                     "--allow {glob} matches no tool; `haft tools` lists them"
                 )));

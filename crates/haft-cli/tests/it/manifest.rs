@@ -124,3 +124,12 @@ fn roles_decide_what_is_listed_and_callable() {
         "wiped\n"
     );
 }
+
+#[test]
+fn a_glob_that_matches_no_tool_is_named() {
+    let tool = script_tool("wipe", "write", "true");
+    let project = Project::new(&format!("allow = ['w*', 'wpe']\nsearch.keep = ['x*']\n{tool}"));
+    let notes = project.haft(&["tools"]).exits(0).stderr;
+    assert_has!(notes, "`wpe`", "`x*`", "matches no tool");
+    assert!(!notes.contains("w*"), "{notes}");
+}
