@@ -9,6 +9,7 @@ use std::{
 use haft::{
     Next, Run, StopReason,
     journal::{Durability, Journal},
+    run::Record,
 };
 use haft_journal::{Prepared, Store};
 use indexmap::IndexMap;
@@ -102,6 +103,7 @@ impl Activities {
                 }
             }
         };
+        let seen = known.as_ref().map_or(0, |run| run.entries().len());
         let hold = || self.store.resume_from(&at.run, known.take(), prepared.secrets.clone());
         let (mut run, mut journal) = match patiently(&self.store, ctx, &at.run, hold).await {
             Err(changed @ haft_journal::Error::SecretChanged(_)) => {
@@ -116,6 +118,10 @@ impl Activities {
             return self.decline(ctx, at, why).await;
         }
         let agent = &prepared.agent;
+        // A run must read what it wrote, even on another worker.
+        if run.entries().iter().skip(seen).any(|entry| matches!(entry.record, Record::Began(_))) {
+            agent.toolbox().clear_cache();
+        }
         // If not, an earlier attempt took the step, and only its report was lost.
         if at.next == Some(agent.next(&run)) {
             let stop = prepared.drive(&mut run, &mut journal).step().await;

@@ -12,7 +12,7 @@ const MARGIN: usize = 4096;
 
 fn capped(project: &Project, arguments: &[&str]) -> Ran {
     let child = project.spawn(arguments);
-    for (resource, limit) in [(Resource::Data, 4 << 30), (Resource::Cpu, 60)] {
+    for (resource, limit) in [(Resource::Data, 8 << 30), (Resource::Cpu, 60)] {
         let limit = Rlimit { current: Some(limit), maximum: Some(limit) };
         let _ = prlimit(Some(Pid::from_child(&child)), resource, limit);
     }

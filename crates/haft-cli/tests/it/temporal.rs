@@ -212,6 +212,25 @@ fn a_lost_worker_s_read_runs_again_and_its_write_does_not() {
 
 #[test]
 #[ignore = "needs Temporal and PostgreSQL"]
+fn a_cached_read_sees_the_run_s_write_from_another_worker() {
+    let tools = script_tool("pay", "write", "echo $PPID >> log")
+        + &script_tool("count", "read", "wc -l < log")
+        + "cache = '1h'";
+    let cluster = Cluster::new(&tools, |request| match rounds(request) {
+        24 => Says::text("Done."),
+        round => Says::call("pay", json!({"a": round.to_string()})).and("count", "{}"),
+    })
+    .with_workers(3);
+    let run = cluster.run("Go", &["--allow", "pay"]).exits(0).json();
+    let counts = run["calls"].as_array().unwrap().iter().filter(|call| call["name"] == "count");
+    let counts: Vec<usize> =
+        counts.map(|call| call["result"].as_str().unwrap().trim().parse().unwrap()).collect();
+    assert_eq!(counts, Vec::from_iter(1..=24));
+    assert!(cluster.project.read("log").lines().collect::<HashSet<_>>().len() > 1);
+}
+
+#[test]
+#[ignore = "needs Temporal and PostgreSQL"]
 fn cancelling_reaches_the_running_tool_and_a_worker_with_other_tools_refuses() {
     let tools = script_tool("pay", "write", "echo $$ > pid; sleep 100");
     let mut cluster = Cluster::new(&tools, |request| {

@@ -80,6 +80,14 @@ impl Toolbox {
         }
     }
 
+    /// Forgets every cached result, as a write does. Use it when something else has written.
+    pub fn clear_cache(&self) {
+        self.0.generation.0.fetch_add(1, Ordering::SeqCst);
+        // Old entries are out of reach already. This frees their room.
+        let caches = self.0.tools.iter().filter_map(|compiled| compiled.cache.as_ref());
+        caches.for_each(|cache| cache.0.invalidate_all());
+    }
+
     /// Clears the cache now, and again when the returned value is dropped.
     pub(super) fn begin_write(&self) -> Writing<'_> {
         self.0.generation.0.fetch_add(1, Ordering::SeqCst);
@@ -91,10 +99,6 @@ pub(super) struct Writing<'a>(&'a Toolbox);
 
 impl Drop for Writing<'_> {
     fn drop(&mut self) {
-        let inner = &self.0.0;
-        inner.generation.0.fetch_add(1, Ordering::SeqCst);
-        // Old entries are out of reach already. This frees their room.
-        let caches = inner.tools.iter().filter_map(|compiled| compiled.cache.as_ref());
-        caches.for_each(|cache| cache.0.invalidate_all());
+        self.0.clear_cache();
     }
 }
