@@ -83,6 +83,11 @@ impl Drop for Cluster {
     }
 }
 
+/// What stands between two `#` in the run's prompt.
+fn name_of(request: &Received) -> String {
+    request.body["messages"][0].to_string().split('#').nth(1).unwrap().into()
+}
+
 fn rounds(request: &Received) -> usize {
     request.body["messages"].as_array().unwrap().len() / 2
 }
@@ -213,20 +218,26 @@ fn a_lost_worker_s_read_runs_again_and_its_write_does_not() {
 #[test]
 #[ignore = "needs Temporal and PostgreSQL"]
 fn a_cached_read_sees_the_run_s_write_from_another_worker() {
-    let tools = script_tool("pay", "write", "echo $PPID >> log")
-        + &script_tool("count", "read", "wc -l < log")
+    let tools = script_tool("pay", "write", "echo $PPID >> ${1%.*}")
+        + &script_tool("count", "read", "wc -l < $1")
         + "cache = '1h'";
-    let cluster = Cluster::new(&tools, |request| match rounds(request) {
-        24 => Says::text("Done."),
-        round => Says::call("pay", json!({"a": round.to_string()})).and("count", "{}"),
-    })
-    .with_workers(3);
-    let run = cluster.run("Go", &["--allow", "pay"]).exits(0).json();
-    let counts = run["calls"].as_array().unwrap().iter().filter(|call| call["name"] == "count");
-    let counts: Vec<usize> =
-        counts.map(|call| call["result"].as_str().unwrap().trim().parse().unwrap()).collect();
-    assert_eq!(counts, Vec::from_iter(1..=24));
-    assert!(cluster.project.read("log").lines().collect::<HashSet<_>>().len() > 1);
+    let mut cluster = Cluster::new(&tools, |request| match (name_of(request), rounds(request)) {
+        (_, 12) => Says::text("Done."),
+        (log, round) => Says::call("pay", json!({"a": format!("{log}.{round}")}))
+            .and("count", json!({"a": log})),
+    });
+    // A run stays with its worker unless that one is busy.
+    cluster.workers = (0..2).map(|_| cluster.worker(&["--slots", "1"])).collect();
+    let logs = ["a", "b", "c", "d"];
+    for following in logs.map(|log| cluster.start(&format!("#{log}#"), &["--allow", "pay"])) {
+        let run = Ran::from_child(following).exits(0).json();
+        let counts = run["calls"].as_array().unwrap().iter().filter(|call| call["name"] == "count");
+        let counts: Vec<usize> =
+            counts.map(|call| call["result"].as_str().unwrap().trim().parse().unwrap()).collect();
+        assert_eq!(counts, Vec::from_iter(1..=12));
+    }
+    let workers_of = |log| cluster.project.read(log).lines().collect::<HashSet<_>>().len();
+    assert!(logs.map(workers_of).contains(&2));
 }
 
 #[test]
@@ -314,7 +325,7 @@ fn no_write_runs_twice_while_workers_are_killed_and_the_server_restarts() {
     ]
     .concat();
     let say = |request: &Received| {
-        let key = json!({"a": format!("{}.{}", request.body["messages"][0].to_string().split('#').nth(1).unwrap(), rounds(request))});
+        let key = json!({"a": format!("{}.{}", name_of(request), rounds(request))});
         match Wire::Anthropic.history(&request.body).unwrap() {
             // After an unknown outcome, the next write would wait for a person.
             done if done.len() == 24 || done.iter().any(|call| call.is_error) => {
