@@ -10,7 +10,7 @@ use std::{
 use haft_testkit::{Says, TemporalServer, Wire, fresh_postgres};
 
 const ROUNDS: usize = 50;
-const RUNS: usize = 48;
+const RUNS: usize = 120;
 const SLOTS: &str = "4";
 
 fn main() {

@@ -11,6 +11,7 @@ use crate::failure::Exit;
 /// How much of a long line is shown before and from the place, in bytes.
 const BEFORE: usize = 60;
 const AFTER: usize = 100;
+const PRINTED_AT_ONCE: usize = 128;
 
 /// The findings of one command, from any number of files.
 #[derive(Default)]
@@ -70,10 +71,7 @@ impl Findings {
     }
 
     pub fn text(&self) -> String {
-        self.0.iter().fold(String::new(), |mut text, placed| {
-            let _ = placed.write(&mut text);
-            text
-        })
+        text_of(&self.0)
     }
 
     /// Prints them, then their numbers, and says how the command ends.
@@ -82,7 +80,7 @@ impl Findings {
         if json {
             print_data(&visible(&serde_json::to_string(&self.0)?))?;
         } else {
-            print(&self.text())?;
+            self.0.chunks(PRINTED_AT_ONCE).try_for_each(|some| print(&text_of(some)))?;
             let plural = |count| if count == 1 { "" } else { "s" };
             progress(format_args!(
                 "{errors} error{}, {warnings} warning{}\n",
@@ -92,6 +90,13 @@ impl Findings {
         }
         Ok(if errors > 0 || deny_warnings && warnings > 0 { Exit::Failed } else { Exit::Done })
     }
+}
+
+fn text_of(findings: &[Placed]) -> String {
+    findings.iter().fold(String::new(), |mut text, placed| {
+        let _ = placed.write(&mut text);
+        text
+    })
 }
 
 impl Placed {

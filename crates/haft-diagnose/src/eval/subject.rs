@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use haft::{
-    Agent, AgentBuilder, BuildError, Caller, Definition, Model, Next, Run, Search, StopReason,
-    ToolCall, ToolResult, Toolbox, Value,
+    Agent, AgentBuilder, BuildError, Caller, Definition, Model, Next, Run, Search, Stop,
+    StopReason, ToolCall, ToolResult, Toolbox, Value,
     run::{Entry, Record},
     schema,
     text::{near_names, quoted},
@@ -118,8 +118,7 @@ impl Subject {
                     StopReason::ProviderError | StopReason::ContextFull | StopReason::SetupError,
                     stop,
                 )) => return failed(stop.to_string()),
-                // It tried to call, and wrote nothing that could be read as a call.
-                Some((StopReason::InvalidOutput, stop)) => {
+                Some((_, stop)) if botched_a_call(&stop) => {
                     let verdict = if case.expect.is_empty() {
                         Verdict::NeedlessCall
                     } else {
@@ -188,6 +187,12 @@ fn remove_defaults(repaired: &mut Value, given: &Value) {
         }
         _ => {}
     }
+}
+
+/// Whether the model tried to call, and wrote nothing that could be read as a call.
+fn botched_a_call(stop: &Stop) -> bool {
+    stop.reason == StopReason::InvalidOutput
+        || stop.reason == StopReason::MaxTokens && stop.detail.contains("inside a call")
 }
 
 /// Whether a reply was cut off where it could not be read as an answer.

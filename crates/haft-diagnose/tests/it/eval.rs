@@ -2,7 +2,7 @@
 
 use haft::{
     Definition, Effect, Search, Value, json,
-    model::{Response, Scripted},
+    model::{Finish, Response, Scripted},
 };
 use haft_diagnose::eval::{
     Call, Case, Report, Subject,
@@ -63,6 +63,9 @@ async fn each_kind_of_wrong_call_is_told_apart() {
         assert_eq!(verdict(expect.clone(), vec![reply], None).await, expected, "{expect}");
     }
     assert_eq!(verdict(json!([]), Vec::new(), None).await, Failed);
+    let cut_off = |in_call| vec![Response::default().ending(Finish::CutOff { in_call }); 3];
+    assert_eq!(verdict(json!("get"), cut_off(true), None).await, InvalidArguments);
+    assert_eq!(verdict(json!("get"), cut_off(false), None).await, Failed);
 
     let searching = vec![
         Response::call("search_tools", json!({"query": "get"})),

@@ -16,15 +16,18 @@ pub const RULE: Rule = Rule {
 };
 
 /// Words that make a variant of a job, and not another job.
-const VARIANTS: &str = "quick fast full simpl basic advanc batch bulk multipl mani singl soft hard \
-    perman forc raw text fuzzi exact semant keyword summari current latest recent live cach id name";
+const VARIANTS: &[&str] = &[
+    "quick", "fast", "full", "simpl", "basic", "advanc", "batch", "bulk", "multipl", "mani",
+    "singl", "soft", "hard", "perman", "forc", "raw", "text", "fuzzi", "exact", "semant",
+    "keyword", "summari", "current", "latest", "recent", "live", "cach", "id", "name",
+];
 
 fn check(subject: &Subject, report: &mut Report) {
     let points_elsewhere = pattern!(
         r"\b(instead|rather than|unlike|prefer|otherwise|not for|(do not|don't|never) use|only (use|when|if|for))\b"
     );
     let Subject { catalog, prose, name, tool, .. } = subject;
-    let is_variant = |word: &String| VARIANTS.split(' ').any(|variant| variant == word);
+    let is_variant = |word: &String| VARIANTS.contains(&word.as_str());
     let is_sibling = |other: &&usize| {
         let (other_name, other_gist) = (&catalog.tools[**other].name, &catalog.gists[**other].0);
         let differences =
@@ -42,14 +45,9 @@ fn check(subject: &Subject, report: &mut Report) {
             }
             && !pattern!(r"deprecated").is_match(&catalog.tools[**other].description)
     };
-    let siblings: Vec<_> = subject
-        .relatives
-        .iter()
-        .filter(is_sibling)
-        .map(|other| &catalog.tools[*other].name)
-        .collect();
     // A server's description knows the other tool by its name without a client's prefix.
-    let is_named = |name: &&String| {
+    let is_named = |other: &&usize| {
+        let name = &catalog.tools[**other].name;
         prose.contains(
             name.split_once('_')
                 .map(|(_, own)| own)
@@ -57,13 +55,13 @@ fn check(subject: &Subject, report: &mut Report) {
                 .unwrap_or(name),
         )
     };
-    if let Some(sibling) = siblings.first()
-        && !siblings.iter().any(is_named)
+    if let Some(sibling) = subject.relatives.iter().find(is_sibling)
         && !points_elsewhere.is_match(prose)
+        && !subject.relatives.iter().filter(is_named).any(|other| is_sibling(&other))
     {
         report.in_description(format!(
             "the description does not say when to use {} instead",
-            quoted([sibling])
+            quoted([&catalog.tools[*sibling].name])
         ));
     }
 }

@@ -15,8 +15,27 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-const KEYWORDS: &str = "type properties required description items enum default minimum maximum \
-    minLength maxLength minItems maxItems pattern format additionalProperties anyOf oneOf allOf";
+const KEYWORDS: [&str; 19] = [
+    "type",
+    "properties",
+    "required",
+    "description",
+    "items",
+    "enum",
+    "default",
+    "minimum",
+    "maximum",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+    "pattern",
+    "format",
+    "additionalProperties",
+    "anyOf",
+    "oneOf",
+    "allOf",
+];
 const HINTS: [&str; 4] = ["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"];
 /// Keywords that bound one type alone.
 const BOUNDS: [(&str, &[&str]); 3] = [
@@ -45,7 +64,7 @@ fn check(subject: &Subject, report: &mut Report) {
             let misplaced = |(of, bounds): &&(&str, &[&str])| {
                 !kind.is_empty() && kind != *of && bounds.contains(&key.as_str())
             };
-            let problem = match (slip_for(key, KEYWORDS.split(' ')), BOUNDS.iter().find(misplaced))
+            let problem = match (slip_for(key, KEYWORDS.into_iter()), BOUNDS.iter().find(misplaced))
             {
                 (Some(meant), _) => advice(key, meant),
                 (_, Some((of, _))) => format!("`{key}` bounds only the type {of}"),
