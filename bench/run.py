@@ -228,6 +228,32 @@ def median(samples: list[Sample]) -> Sample:
     return Sample(*(statistics.median(getattr(s, f.name) for s in samples) for f in fields(Sample)))
 
 
+def compare(
+    server: Path,
+    drivers: dict[str, Driver],
+    name: str,
+    scenario: Scenario,
+    repeat: int,
+    timeout: float,
+) -> list[Result]:
+    results = []
+    for driver_name, driver in drivers.items():
+        cap = driver.slow and scenario.slow_conversations or scenario.conversations
+        sized = replace(scenario, conversations=min(cap, scenario.conversations))
+        results.append(Result(name, driver_name, sized))
+    # Drivers take turns, so that a slow spell of the machine does not fall on one alone.
+    for result in results * repeat:
+        if result.error is None:
+            try:
+                sample = measure(server, drivers[result.driver], result.parameters, timeout)
+                result.samples.append(sample)
+            except (RunError, OSError) as error:
+                result.error = str(error)
+    for result in results:
+        result.median = None if result.error else median(result.samples)
+    return results
+
+
 HEADER = (
     "| scenario | driver | conversations | CPU µs/round | min-max | wall s | peak RSS MB | peak open |\n"
     "|---|---|--:|--:|--:|--:|--:|--:|"
@@ -277,16 +303,7 @@ def main() -> int:
     results = []
     print(HEADER)
     for scenario_name, scenario in scenarios.items():
-        for driver_name, driver in drivers.items():
-            cap = driver.slow and scenario.slow_conversations or scenario.conversations
-            sized = replace(scenario, conversations=min(cap, scenario.conversations))
-            result = Result(scenario_name, driver_name, sized)
-            try:
-                for _ in range(args.repeat):
-                    result.samples.append(measure(server, driver, sized, args.timeout))
-                result.median = median(result.samples)
-            except (RunError, OSError) as error:
-                result.error = str(error)
+        for result in compare(server, drivers, scenario_name, scenario, args.repeat, args.timeout):
             results.append(result)
             print(row(result), flush=True)
 
