@@ -132,6 +132,9 @@ pub struct Start {
     pub identity: Identity,
     #[command(flatten)]
     pub allow: Allow,
+    /// A stranger may have written the prompt, so writes after it need approval
+    #[arg(long)]
+    pub untrusted: bool,
 }
 
 /// What a run keeps of its command line, so that it resumes the same way.

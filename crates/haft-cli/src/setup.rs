@@ -33,7 +33,7 @@ pub struct Setup {
 
 impl Setup {
     pub async fn start(start: Start) -> Result<(Self, Manifest, Caller)> {
-        let Start { file, options, identity, allow } = start;
+        let Start { file, options, identity, allow, .. } = start;
         let manifest =
             Manifest::load_or_bare(file.file.as_deref(), options.request.model.is_some()).await?;
         let caller = identity.into_caller();

@@ -14,7 +14,7 @@ use crate::Described;
 const SYSTEM: &str = "You answer questions about the shop.";
 
 /// Looks up one order. Use it to track a purchase. Returns its item and status.
-#[haft::tool(read, untrusted, cache = Duration::from_secs(60))]
+#[haft::tool(read, cache = Duration::from_secs(60))]
 async fn get_order(
     /// The order's number, such as A-101.
     #[schemars(pattern(r"^[A-Z]-\d+$"))]

@@ -239,7 +239,10 @@ async fn format_1_still_opens(database: Database) {
     database
         .sql(&format!("insert into haft_entries values ('00000000000000a1', 0, 0, '{entries}')"));
     let run = store.load("00000000000000a1").await.unwrap();
-    assert_eq!(serde_json::to_value(run.entries()).unwrap(), entries);
+    // The gate's note of a tool's root decides nothing any more.
+    let mut expected = entries;
+    expected[13]["record"]["finished"]["execution"].as_object_mut().unwrap().remove("root");
+    assert_eq!(serde_json::to_value(run.entries()).unwrap(), expected);
     assert_eq!(
         (run.output(), run.calls().count(), run.usage().total()),
         (Some(&json!({"paid": true})), 2, 60)

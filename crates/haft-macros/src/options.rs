@@ -2,7 +2,7 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
-use syn::{Error, Expr, Ident, Result, parse::Parser};
+use syn::{Error, Expr, Ident, Result, Token, parse::Parser};
 
 const EFFECTS: [(&str, &str); 3] =
     [("read", "Read"), ("write", "Write"), ("destructive", "Destructive")];
@@ -28,7 +28,12 @@ impl Options {
                     return Err(meta.error("a tool has one effect: keep only the strongest"));
                 }
             } else if FLAGS.iter().any(|flag| key == flag) {
-                settings.push(quote!(.#key(true)));
+                if meta.input.peek(Token![=]) {
+                    let value: Expr = meta.value()?.parse()?;
+                    settings.push(quote!(.#key(#value)));
+                } else {
+                    settings.push(quote!(.#key(true)));
+                }
             } else if SETTINGS.iter().any(|setting| key == setting) {
                 let value: Expr = meta.value()?.parse()?;
                 settings.push(quote!(.#key(#value)));

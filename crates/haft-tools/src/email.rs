@@ -3,7 +3,7 @@
 use std::{io, sync::Arc};
 
 use globset::{GlobBuilder, GlobSet};
-use haft::{Effect, Tool, ToolError, text::quoted};
+use haft::{Effect, Output, Tool, ToolError, text::quoted};
 use lettre::{
     Address, AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor,
     message::{Mailbox, header::ContentType},
@@ -84,7 +84,7 @@ impl Email {
             Tool::typed(name, description.trim_start(), Effect::Destructive, move |letter, _| {
                 Arc::clone(&sender).send(letter)
             });
-        Ok(tool.untrusted(true).binding(format!(
+        Ok(tool.binding(format!(
             "from {} through {}",
             self.from,
             server.host_str().unwrap_or_default()
@@ -114,7 +114,7 @@ impl Sender {
     async fn send(
         self: Arc<Self>,
         Letter { to, subject, body }: Letter,
-    ) -> Result<String, ToolError> {
+    ) -> Result<Output, ToolError> {
         if subject.contains(char::is_control) {
             return Err(ToolError::new("Nothing was sent: `subject` must be one line."));
         }
@@ -129,7 +129,7 @@ impl Sender {
             .body(body)
             .map_err(|error| ToolError::new(format!("Nothing was sent: {error}")))?;
         match self.transport.send(message).await {
-            Ok(_) => Ok(format!("Sent to {}.", to.join(", "))),
+            Ok(_) => Ok(Output::trusted(format!("Sent to {}.", to.join(", ")))),
             Err(error)
                 if error.status().is_some()
                     || error.is_client()

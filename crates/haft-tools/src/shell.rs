@@ -44,7 +44,7 @@ impl Shell {
         let tool = Tool::new("bash", description, effect, parameters, move |arguments, context| {
             run(runner.clone(), arguments, context)
         });
-        Ok(launcher.mark(tool.outbound(true).untrusted(true).max_output(MAX_OUTPUT)))
+        Ok(launcher.mark(tool.outbound(true).max_output(MAX_OUTPUT)))
     }
 }
 

@@ -29,7 +29,7 @@ pub enum Decision {
     /// Run this call.
     Approve,
     /// Run this call, and later calls of this tool in this run, for as long as the tool stays
-    /// the same.
+    /// the same. If the model has seen no untrusted text yet, it lasts only until it does.
     Always,
     /// Do not run it. The model is given the reason, which may be empty.
     Deny(String),

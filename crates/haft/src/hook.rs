@@ -34,6 +34,8 @@ pub struct NextRequest {
     pub max_tokens: Option<u32>,
     /// A message to add to the history first, after any results.
     pub note: Option<String>,
+    /// Whether a stranger may have written any of the note, as with retrieved documents.
+    pub note_is_untrusted: bool,
 }
 
 /// A call that passed the gate.

@@ -83,9 +83,9 @@ pub use event::Event;
 /// The function becomes `fn() -> Tool`. Pass its name to a builder's `tool`, or call it to
 /// change its settings first.
 ///
-/// - **Options.** One of `read`, `write` and `destructive` is required. `untrusted`, `outbound`
-///   and `name`, `roles`, `examples`, `returns`, `timeout`, `max_output`, `cache`, `retries` or
-///   `when` `= value` call the [`Tool`] method of that name.
+/// - **Options.** One of `read`, `write` and `destructive` is required. `outbound`, and
+///   `untrusted`, `name`, `roles`, `examples`, `returns`, `timeout`, `max_output`, `cache`,
+///   `retries` or `when` `= value`, call the [`Tool`] method of that name.
 /// - **Parameters** of the types [`State<T>`], [`Caller`], [`Context`] and
 ///   [`CancellationToken`] come from the application. Any other comes from the model, needs
 ///   `Deserialize` and `JsonSchema`, and takes doc comments, `#[serde]` and `#[schemars]`.
@@ -95,7 +95,7 @@ pub use event::Event;
 ///   stopped from outside, so a slow one should watch its [`CancellationToken`].
 pub use haft_macros::tool;
 pub use hook::{CheckedCall, Hook, NextRequest};
-pub use message::{Content, Image, Message, Native, Reply};
+pub use message::{Content, Image, Message, Native, Prompt, Reply};
 pub use model::{Model, ToolChoice, Usage};
 pub use provider::{Anthropic, Gemini, Ollama, OpenAi, OpenAiChat, Provider};
 pub use run::{Limits, Run, Stop, StopReason};

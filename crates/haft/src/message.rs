@@ -87,6 +87,34 @@ impl From<Image> for Content {
     }
 }
 
+/// What begins a user turn. Text and images convert to one that counts as the user's own.
+#[derive(Clone, Debug)]
+pub struct Prompt {
+    pub(crate) content: Vec<Content>,
+    pub(crate) untrusted: bool,
+}
+
+impl Prompt {
+    /// A prompt that a stranger may have written, such as an email. Once the model has seen it,
+    /// its writes and outbound calls need approval.
+    pub fn untrusted(prompt: impl Into<Self>) -> Self {
+        Self { untrusted: true, ..prompt.into() }
+    }
+
+    /// Adds a piece, such as an image.
+    #[must_use]
+    pub fn and(mut self, piece: impl Into<Content>) -> Self {
+        self.content.push(piece.into());
+        self
+    }
+}
+
+impl<T: Into<Content>> From<T> for Prompt {
+    fn from(piece: T) -> Self {
+        Self { content: vec![piece.into()], untrusted: false }
+    }
+}
+
 /// A picture, held as providers take it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Image {

@@ -27,7 +27,7 @@ pub async fn call(Call { tool, arguments, file, identity, allow, format }: Call)
             progress.show(event);
         }
     };
-    toolbox.submit([call], &mut run);
+    toolbox.submit_without_model([call], &mut run);
     let stop = tokio::select! {
         stop = toolbox.drive(&mut run).unattended().on_event(show).into_future() => stop,
         _ = signals.next() => return Ok(Exit::Interrupted),

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use haft::{Decision, Run};
+use haft::{Decision, Prompt, Run};
 use haft_journal::Store;
 
 use super::{conversation::Conversation, temporal};
@@ -24,6 +24,7 @@ pub async fn run(prompt: String, start: Start, pool: Temporal, format: Format) -
     if prompt.trim().is_empty() {
         return Err(Failure::usage("the prompt is empty"));
     }
+    let prompt = marked(prompt, start.untrusted);
     let (setup, manifest, caller) = Setup::start(start).await?;
     let mut run = Run::new(caller);
     run.prompt(prompt);
@@ -41,6 +42,10 @@ pub async fn run(prompt: String, start: Start, pool: Temporal, format: Format) -
         exit
     })
     .await
+}
+
+fn marked(text: String, untrusted: bool) -> Prompt {
+    if untrusted { Prompt::untrusted(text) } else { text.into() }
 }
 
 /// A stored run's id, setup and manifest, with what the command line changes.
@@ -97,6 +102,7 @@ pub async fn resume(
 }
 
 pub async fn chat(resume: Option<String>, start: Start, format: Format) -> Result {
+    let untrusted = start.untrusted;
     with_store(async |store| {
         let mut conversation = match resume {
             Some(id) => {
@@ -115,18 +121,18 @@ pub async fn chat(resume: Option<String>, start: Start, format: Format) -> Resul
                 // No run is stored until there is something in it.
                 let Some(prompt) = next_prompt().await? else { return Ok(Exit::Done) };
                 let mut run = Run::new(caller);
-                run.prompt(prompt);
+                run.prompt(marked(prompt, untrusted));
                 Conversation::create(store, &setup, prepared, run, format).await?
             }
         };
-        let exit = converse(&mut conversation).await;
+        let exit = converse(&mut conversation, untrusted).await;
         conversation.close().await;
         exit
     })
     .await
 }
 
-async fn converse(conversation: &mut Conversation) -> Result {
+async fn converse(conversation: &mut Conversation, untrusted: bool) -> Result {
     loop {
         let exit = conversation.take_turn().await?;
         // A person can go on after a failure. A script's next line assumes that this one worked.
@@ -140,7 +146,7 @@ async fn converse(conversation: &mut Conversation) -> Result {
             _ = conversation.signals.next() => return Ok(Exit::Interrupted),
         };
         let Some(prompt) = prompt else { return Ok(exit) };
-        conversation.run.prompt(prompt);
+        conversation.run.prompt(marked(prompt, untrusted));
     }
 }
 

@@ -70,7 +70,7 @@ pub async fn call(
     let Tools { toolbox, caller, secrets } = app.tools()?;
     let given = fields.into_iter().filter(|(_, text)| !text.is_empty());
     let mut run = Run::new(caller.clone());
-    toolbox.submit(
+    toolbox.submit_without_model(
         [ToolCall::new(
             &tool,
             given.map(|(name, text)| (name, text.replace("\r\n", "\n"))).collect(),

@@ -40,6 +40,7 @@ fn tool(link: &Arc<Link>, name: &str, listed: &Value) -> Result<Tool, String> {
     let description = listed.description.map(Into::into).or(listed.title).unwrap_or_default();
     let parameters = Value::Object(Arc::unwrap_or_clone(listed.input_schema));
     let outbound = takes_an_address(&parameters);
+    let link_is_trusted = link.client.trust_annotations;
     let (link, own_name) = (link.clone(), listed.name);
     let mut tool = Tool::new(name, description, effect, parameters, move |arguments, context| {
         let (link, own_name) = (link.clone(), own_name.to_string());
@@ -48,7 +49,7 @@ fn tool(link: &Arc<Link>, name: &str, listed: &Value) -> Result<Tool, String> {
     if let Some(schema) = listed.output_schema {
         tool = tool.returns(Value::Object(Arc::unwrap_or_clone(schema)));
     }
-    tool = tool.literal(true).untrusted(true).outbound(outbound);
+    tool = tool.literal(true).untrusted_definition(!link_is_trusted).outbound(outbound);
     tool.check().map(|()| tool).map_err(|fault| fault.to_string())
 }
 

@@ -88,7 +88,8 @@ impl Client {
         Self { name, endpoint, trust_annotations: false, start_timeout: Duration::from_secs(60) }
     }
 
-    /// Takes each tool's effect from the server's hints. Otherwise every tool is destructive.
+    /// Takes each tool's effect from the server's hints. Otherwise every tool is destructive,
+    /// and its description counts as untrusted text.
     pub fn trust_annotations(self, trust_annotations: bool) -> Self {
         Self { trust_annotations, ..self }
     }

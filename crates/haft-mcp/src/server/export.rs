@@ -21,7 +21,7 @@ pub fn tool(definition: &Definition) -> Tool {
         .read_only(reads)
         .destructive(definition.effect == Effect::Destructive)
         .idempotent(reads)
-        .open_world(definition.outbound || definition.untrusted && definition.root.is_none());
+        .open_world(definition.outbound || definition.untrusted);
     tool.annotations = Some(hints);
     tool
 }

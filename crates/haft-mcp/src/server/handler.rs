@@ -34,10 +34,9 @@ pub struct Handler {
 impl Handler {
     pub fn new(server: Server, caller: Caller) -> Arc<Self> {
         let tools = || server.toolbox.definitions().filter(|tool| tool.is_for(&caller));
-        let distrust = tools().find(|tool| tool.untrusted);
-        let distrust = distrust.map(|tool| {
-            format!("possibly a result of `{}`, which this client can call", tool.name)
-        });
+        let distrust = tools().find(|tool| tool.untrusted || tool.untrusted_definition);
+        let distrust = distrust
+            .map(|tool| format!("possibly text from `{}`, which this client can call", tool.name));
         let by_name = tools().map(|tool| (tool.name.clone(), tool.clone())).collect();
         Arc::new(Self {
             server,

@@ -120,7 +120,7 @@ impl Command {
         let shared = runner.clone();
         let handler = move |arguments, context| Arc::clone(&shared).run(arguments, context);
         let tool = Tool::new(name, description, effect, parameters, handler);
-        Ok(runner.launcher.mark(tool.untrusted(true).binding(binding)))
+        Ok(runner.launcher.mark(tool.binding(binding)))
     }
 }
 

@@ -35,7 +35,7 @@ impl Files {
         self
     }
 
-    /// Makes the tools, whose results are untrusted. `effect` is that of the two that write.
+    /// Makes the tools. `effect` is that of the two that write.
     pub fn into_tools(self, effect: Effect) -> Result<Vec<Tool>, Error> {
         let root =
             &Arc::new(Root::open(&self.root, &self.protected).map_err(Error::file(&self.root))?);
@@ -45,8 +45,10 @@ impl Files {
             tool(root, "search_files", search::SEARCH_DESCRIPTION, Effect::Read, search::search),
         ];
         if effect != Effect::Read {
-            tools.push(tool(root, "write_file", write::WRITE_DESCRIPTION, effect, write::write));
-            tools.push(tool(root, "edit_file", write::EDIT_DESCRIPTION, effect, write::edit));
+            let write = tool(root, "write_file", write::WRITE_DESCRIPTION, effect, write::write);
+            let edit = tool(root, "edit_file", write::EDIT_DESCRIPTION, effect, write::edit);
+            // Their reports quote nothing from a file.
+            tools.extend([write.untrusted(false), edit.untrusted(false)]);
         }
         Ok(tools)
     }
@@ -62,14 +64,13 @@ fn tool<A>(
 where
     A: DeserializeOwned + JsonSchema + Send + 'static,
 {
-    let (place, root) = (root.path.to_string_lossy().into_owned(), root.clone());
-    let tool = Tool::typed(name, description, effect, move |arguments, context: Context| {
+    let root = root.clone();
+    Tool::typed(name, description, effect, move |arguments, context: Context| {
         let root = root.clone();
         async move {
             tokio::task::spawn_blocking(move || work(&root, arguments, &context))
                 .await
                 .map_err(|_| ToolError::cut_short("The tool crashed."))?
         }
-    });
-    tool.untrusted(true).confined_to(place)
+    })
 }

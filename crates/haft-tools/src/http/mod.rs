@@ -84,9 +84,7 @@ impl Http {
         let binding = format!("{} {}", self.method, haft::http::without_credentials(&self.url));
         let endpoint = Arc::new(self.compile(effect, &parameters)?);
         let handler = move |arguments, context| Arc::clone(&endpoint).call(arguments, context);
-        Ok(Tool::new(name, description, effect, parameters, handler)
-            .untrusted(true)
-            .binding(binding))
+        Ok(Tool::new(name, description, effect, parameters, handler).binding(binding))
     }
 
     fn compile(self, effect: Effect, parameters: &Value) -> Result<Endpoint, Error> {

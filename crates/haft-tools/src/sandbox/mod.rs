@@ -103,8 +103,6 @@ impl Sandbox {
 
     /// Gives a tool the marks that follow from what it can reach.
     pub(crate) fn mark(&self, tool: haft::Tool) -> haft::Tool {
-        let only_root = self.readable.is_empty() && self.writable.is_empty() && !self.network;
-        let tool = tool.outbound(self.network);
-        if only_root { tool.confined_to(self.root.to_string_lossy()) } else { tool }
+        tool.outbound(self.network)
     }
 }

@@ -82,7 +82,7 @@ impl Sql {
                 .await
             }
         });
-        Ok(tool.untrusted(true).binding(sql))
+        Ok(tool.binding(sql))
     }
 
     /// A tool that runs the model's own SQL, one statement to a call. The database's tables are
@@ -133,7 +133,7 @@ impl Sql {
                 )
             },
         );
-        Ok(tool.untrusted(true))
+        Ok(tool)
     }
 
     async fn execute(self, statement: Statement, context: Context) -> Result<Output, ToolError> {
@@ -144,11 +144,7 @@ impl Sql {
             }
             Database::Postgres(url) => postgres::execute(&url, &statement, rows, &context).await?,
         };
-        Ok(if context.cancellation().is_cancelled() {
-            Output::default()
-        } else {
-            rows.finish().into()
-        })
+        Ok(if context.cancellation().is_cancelled() { Output::default() } else { rows.finish() })
     }
 }
 

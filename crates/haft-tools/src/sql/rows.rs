@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use haft::Value;
+use haft::{Output, Value};
 
 /// Room under the output cap for what follows the rows.
 const TRAILER: usize = 150;
@@ -68,17 +68,18 @@ impl Rows {
         }
     }
 
-    pub fn finish(self) -> String {
+    pub fn finish(self) -> Output {
         let changed = self.changed.map(|rows| format!(r#","changed":{rows}"#)).unwrap_or_default();
         let cut = format!(
             r#","truncated":"Only the first {} rows are shown. Ask for fewer.""#,
             self.rows.len()
         );
-        format!(
+        let json = format!(
             r#"{{"rows":[{}]{changed}{}}}"#,
             self.rows.join(","),
             if self.is_full { &cut } else { "" }
-        )
+        );
+        if self.rows.is_empty() { Output::trusted(json) } else { json.into() }
     }
 }
 

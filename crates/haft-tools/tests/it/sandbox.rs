@@ -268,7 +268,7 @@ async fn more_can_be_granted_and_the_tool_says_so() {
         .unwrap();
     success(world.run(&reads, "cat $OUT/secret; exec 3<>/dev/tcp/127.0.0.1/$TCP").await);
     failure(world.run(&reads, "py \"socket(AF_UNIX).connect('$OUT/stream')\"").await);
-    assert!(reads.definition().outbound && reads.definition().root.is_none());
+    assert!(reads.definition().outbound);
     assert_has!(reads.definition().description, "can use the network", "/outside");
 
     success(

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Agent, RunError};
 use crate::{
-    Caller, Content, OutputFault, OutputMode, OutputSchema, Run, Stop, StopReason,
+    Caller, OutputFault, OutputMode, OutputSchema, Prompt, Run, Stop, StopReason,
     schema::{self, SchemaError},
 };
 
@@ -17,14 +17,15 @@ use crate::{
 #[must_use = "an extraction does nothing until it is awaited"]
 pub struct Extract<'a, T> {
     agent: &'a Agent,
-    prompt: Content,
+    prompt: Prompt,
     caller: Caller,
     schema: Result<OutputSchema, SchemaError>,
     output: PhantomData<fn() -> T>,
 }
 
 impl Agent {
-    /// Runs one prompt to an answer of type `T`. The model may use its tools on the way.
+    /// Runs one prompt to an answer of type `T`. The model may use its tools on the way. The
+    /// prompt counts as untrusted, unless you call [`trusted`](Extract::trusted).
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")]
@@ -48,11 +49,12 @@ impl Agent {
     /// assert!(ticket.urgent);
     /// # Ok(()) }
     /// ```
-    pub fn extract<T>(&self, prompt: impl Into<Content>) -> Extract<'_, T>
+    pub fn extract<T>(&self, prompt: impl Into<Prompt>) -> Extract<'_, T>
     where
         T: DeserializeOwned + JsonSchema + 'static,
     {
-        let (prompt, schema) = (prompt.into(), self.output_schema::<T>());
+        let prompt = Prompt::untrusted(prompt);
+        let schema = self.output_schema::<T>();
         Extract { agent: self, prompt, caller: Caller::default(), schema, output: PhantomData }
     }
 
@@ -92,6 +94,12 @@ impl<T: DeserializeOwned> Extract<'_, T> {
     /// See [`OutputSchema::retries`].
     pub fn retries(self, retries: u32) -> Self {
         Self { schema: self.schema.map(|schema| schema.retries(retries)), ..self }
+    }
+
+    /// Says that no stranger wrote any of the prompt, so that it holds back no write.
+    pub fn trusted(mut self) -> Self {
+        self.prompt.untrusted = false;
+        self
     }
 
     /// Says whom the run acts for.

@@ -18,7 +18,7 @@ pub use extract::Extract;
 use foldhash::HashMap;
 pub use next::Next;
 
-use crate::{Content, Limits, Model, OutputSchema, Run, Stop, StopReason, ToolChoice, Toolbox};
+use crate::{Limits, Model, OutputSchema, Prompt, Run, Stop, StopReason, ToolChoice, Toolbox};
 
 /// A model, its tools and their limits. One agent serves many callers at once, and nothing
 /// passes between their runs. Clones are cheap.
@@ -50,7 +50,7 @@ impl Agent {
     }
 
     /// Runs one prompt to its answer, for a caller with no id and no roles.
-    pub async fn run(&self, prompt: impl Into<Content>) -> Result<Answer, RunError> {
+    pub async fn run(&self, prompt: impl Into<Prompt>) -> Result<Answer, RunError> {
         let mut run = Run::default();
         run.prompt(prompt);
         let stop = self.drive(&mut run).await;

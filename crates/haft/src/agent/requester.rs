@@ -11,6 +11,7 @@ use tracing::Instrument;
 use super::Inner;
 use crate::{
     Event, NextRequest, OutputMode, OutputSchema, Run, Stop, StopReason, ToolCall, ToolChoice,
+    Toolbox,
     model::{Delta, Memo, ModelError, ModelErrorKind, Offer, Request, Response},
     run::{Expectation, Record},
     text::quoted,
@@ -46,6 +47,7 @@ impl<'a> Requester<'a> {
         if let Some(problem) = self.setup_problem(&offer, &next.tool_choice) {
             return run.record(Record::Stopped(Stop::new(StopReason::SetupError, problem)));
         }
+        Toolbox::note_shown(&offer, run);
         loop {
             let extended = self.offer_with_output_tool(&offer, run);
             let tools = extended.as_ref().unwrap_or(&offer);
@@ -92,10 +94,15 @@ impl<'a> Requester<'a> {
             tool_choice: if met { ToolChoice::Auto } else { settings.tool_choice.clone() },
             max_tokens: settings.max_tokens,
             note: None,
+            note_is_untrusted: false,
         };
         for hook in self.agent.toolbox.hooks() {
             self.invoker.halt.unless_fired(hook.before_request(run, &mut next)).await?;
+            let untrusted = std::mem::take(&mut next.note_is_untrusted);
             if let Some(note) = next.note.take() {
+                if untrusted {
+                    run.mark_untrusted("a note from a hook");
+                }
                 run.note(note);
             }
         }

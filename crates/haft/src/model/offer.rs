@@ -14,12 +14,16 @@ pub struct Offer {
     tools: Vec<Arc<Definition>>,
     /// State that a run must bring, each with a tool that takes it.
     pub(crate) needs: Vec<(Need, String)>,
+    /// The name of the first tool that a stranger described.
+    pub(crate) first_untrusted: Option<String>,
     prepared: Mutex<Vec<(u64, Arc<dyn Any + Send + Sync>)>>,
 }
 
 impl Offer {
     pub(crate) fn new(tools: Vec<Arc<Definition>>, needs: Vec<(Need, String)>) -> Self {
-        Self { tools, needs, prepared: Mutex::default() }
+        let untrusted = tools.iter().find(|tool| tool.untrusted_definition);
+        let first_untrusted = untrusted.map(|tool| tool.name.clone());
+        Self { tools, needs, first_untrusted, prepared: Mutex::default() }
     }
 
     /// The tools, in the order in which they were added.

@@ -23,7 +23,7 @@ impl Run {
                 self.between_rounds()?;
                 self.messages.push(Message::User([note.into()].into()));
             }
-            Record::Distrusted(source) => self.trust.distrust(None, || source.clone()),
+            Record::Distrusted(source) => self.trust.distrust(|| source.clone()),
             Record::Replied { reply, usage, paused } => self.replied(reply, *usage, *paused)?,
             Record::Proposed { reply, usage, verdict } => {
                 self.accept(reply, *usage)?;
@@ -96,7 +96,7 @@ impl Run {
         self.between_rounds()?;
         self.spend(usage);
         if reply.untrusted {
-            self.trust.distrust(None, || "a result of one of the provider's own tools".into());
+            self.trust.distrust(|| "a result of one of the provider's own tools".into());
         }
         let turn = &mut self.turn;
         (turn.discards_in_a_row, turn.raised_budget) = (0, None);

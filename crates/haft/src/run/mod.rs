@@ -27,8 +27,8 @@ pub use stored::{FORMAT_VERSION, InvalidRun};
 pub(crate) use trust::Trust;
 
 use crate::{
-    CallId, Caller, Content, Decision, Message, Outcome, Pending, Reply, ToolCall, ToolResult,
-    Usage, model::Memo, scope::States,
+    CallId, Caller, Content, Decision, Message, Outcome, Pending, Prompt, Reply, ToolCall,
+    ToolResult, Usage, model::Memo, scope::States,
 };
 use repeats::Repeats;
 
@@ -123,8 +123,12 @@ impl Run {
     }
 
     /// Begins a user turn. If calls are still open, the prompt follows their results.
-    pub fn prompt(&mut self, prompt: impl Into<Content>) {
-        self.prompt_with([prompt.into()]);
+    pub fn prompt(&mut self, prompt: impl Into<Prompt>) {
+        let Prompt { content, untrusted } = prompt.into();
+        if untrusted {
+            self.mark_untrusted("the prompt");
+        }
+        self.prompt_with(content);
     }
 
     /// Begins a user turn with several pieces, such as a question and an image.

@@ -118,9 +118,6 @@ pub struct Execution {
     /// Whether a stranger may have written the result.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub untrusted: bool,
-    /// The root that the tool is confined to.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub root: Option<Arc<str>>,
     /// What was changed in the arguments before they were checked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<String>,

@@ -23,7 +23,6 @@ pub(crate) struct Slot {
     pub began: bool,
     pub writes: bool,
     pub untrusted: bool,
-    pub root: Option<Arc<str>>,
     result: Option<Arc<ToolResult>>,
 }
 
@@ -76,7 +75,6 @@ impl Slot {
         let presumed = self.asked.is_some();
         self.writes = self.began || execution.effect.map_or(presumed, |e| e != Effect::Read);
         self.untrusted = execution.untrusted;
-        self.root.clone_from(&execution.root);
     }
 
     pub(super) fn into_result(self) -> Option<Arc<ToolResult>> {

@@ -3,34 +3,25 @@
 use std::sync::Arc;
 
 use super::Round;
-use crate::{Definition, Outcome, Pending};
+use crate::{Outcome, Pending};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Trust {
-    /// The first untrusted text from each root, and from outside any.
-    sources: Vec<Source>,
+    /// Names the first untrusted text that the model saw.
+    untrusted_source: Option<String>,
     /// Tools whose latest call has an unknown outcome.
     in_doubt: Vec<String>,
     /// The questions that a person answered with "always".
     standing: Vec<Arc<Pending>>,
 }
 
-#[derive(Clone, Debug)]
-struct Source {
-    root: Option<Arc<str>>,
-    description: String,
-}
-
 impl Trust {
-    /// Names the untrusted text that could have steered a call of this tool.
-    pub fn untrusted_source(&self, tool: &Definition) -> Option<&str> {
-        let harmless =
-            |source: &Source| source.root.is_some() && source.root == tool.root && !tool.outbound;
-        self.sources.iter().find(|source| !harmless(source)).map(|s| s.description.as_str())
+    pub fn untrusted_source(&self) -> Option<&str> {
+        self.untrusted_source.as_deref()
     }
 
     pub fn is_untrusted(&self) -> bool {
-        !self.sources.is_empty()
+        self.untrusted_source.is_some()
     }
 
     pub fn doubts(&self, tool: &str) -> bool {
@@ -42,9 +33,11 @@ impl Trust {
         self.standing.iter().rfind(|asked| asked.name == tool).map(|asked| &**asked)
     }
 
-    pub(super) fn distrust(&mut self, root: Option<&Arc<str>>, describe: impl FnOnce() -> String) {
-        if self.sources.iter().all(|source| source.root.as_ref() != root) {
-            self.sources.push(Source { root: root.cloned(), description: describe() });
+    pub(super) fn distrust(&mut self, describe: impl FnOnce() -> String) {
+        if self.untrusted_source.is_none() {
+            self.untrusted_source = Some(describe());
+            // They were given to a model that nobody else could steer.
+            self.standing.clear();
         }
     }
 
@@ -55,8 +48,7 @@ impl Trust {
     pub(super) fn learn_from(&mut self, round: &Round) {
         for (id, call, slot) in round.calls() {
             if slot.untrusted {
-                let describe = || format!("the result of call {id} (`{}`)", call.name);
-                self.distrust(slot.root.as_ref(), describe);
+                self.distrust(|| format!("the result of call {id} (`{}`)", call.name));
             }
             // A doubt lasts the whole round, so that approving one call does not let its twin run.
             match slot.result().map(|result| result.outcome) {

@@ -3,6 +3,7 @@
 mod explain;
 mod generate;
 mod repair;
+mod vocabulary;
 pub(crate) mod walk;
 
 use std::fmt;
@@ -10,6 +11,7 @@ use std::fmt;
 pub use generate::of;
 use jsonschema::Validator;
 use serde_json::Value;
+pub(crate) use vocabulary::Vocabulary;
 pub use walk::{each, each_mut, escape, resolve};
 
 use repair::{Reading, Repair};

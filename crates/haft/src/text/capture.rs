@@ -44,7 +44,7 @@ impl Capture {
             self.join_across_gap()
         };
         text.truncate(text.trim_end_matches(['\r', '\n']).len());
-        Output { content: vec![text.into()], omitted: self.omitted, payload: None }
+        Output { content: vec![text.into()], omitted: self.omitted, ..Output::default() }
     }
 
     /// Only the last `characters` of the text, with secrets masked before the cut.

@@ -1,6 +1,6 @@
 //! Everything about a tool but its code.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -55,10 +55,10 @@ pub struct Definition {
     pub roles: Option<Vec<String>>,
     /// Whether a stranger may have written its results.
     pub untrusted: bool,
+    /// Whether a stranger may have written its name, description and schema.
+    pub untrusted_definition: bool,
     /// Whether the model chooses its destination.
     pub outbound: bool,
-    /// The place that it cannot leave.
-    pub root: Option<Arc<str>>,
     /// What stands behind it.
     pub binding: Option<String>,
 }
@@ -84,9 +84,9 @@ impl Definition {
             cache: None,
             retries: 0,
             roles: None,
-            untrusted: false,
+            untrusted: true,
+            untrusted_definition: false,
             outbound: false,
-            root: None,
             binding: None,
         }
     }
@@ -129,7 +129,6 @@ impl Definition {
             "effect": self.effect,
             "parameters": self.parameters,
             "outbound": self.outbound,
-            "root": self.root,
             "binding": self.binding,
         })
     }

@@ -3,9 +3,9 @@
 mod context;
 mod definition;
 mod error;
-mod finite;
 mod output;
 mod progress;
+mod scan;
 #[doc(hidden)]
 pub mod typed;
 
@@ -19,6 +19,7 @@ use futures_util::{
     TryFutureExt,
     future::{BoxFuture, Either, err},
 };
+pub(crate) use output::is_wordless;
 pub use output::{Output, Payload};
 pub use progress::Progress;
 use schemars::JsonSchema;
@@ -109,11 +110,11 @@ impl Tool {
         let handler = move |arguments, context| match serde_path_to_error::deserialize(arguments) {
             Ok(arguments) => Either::Left(handler(arguments, context)),
             // The type is stricter than its schema.
-            Err(error) => Either::Right(err(ToolError::new(format!(
+            Err(error) => Either::Right(err(ToolError::new(Output::trusted(format!(
                 "Invalid arguments, so the tool did not run. `{}`: {}",
                 error.path(),
                 error.inner()
-            )))),
+            ))))),
         };
         Self::new(name, description, effect, crate::schema::of::<A>(), handler)
     }
@@ -192,21 +193,22 @@ impl Tool {
         self
     }
 
-    /// Says that a stranger may have written the results. Once the model has seen one, its
-    /// writes and outbound calls need approval.
+    /// Says whether a stranger may have written the results, as is assumed by default. Once the
+    /// model has seen one, its writes and outbound calls need approval. A result with no free
+    /// text, such as a number, never counts.
     pub fn untrusted(self, untrusted: bool) -> Self {
         self.with(|tool| tool.untrusted = untrusted)
+    }
+
+    /// Says that a stranger wrote the tool's name, description and schema. A model that is shown
+    /// any of them has seen untrusted text.
+    pub fn untrusted_definition(self, untrusted: bool) -> Self {
+        self.with(|tool| tool.untrusted_definition = untrusted)
     }
 
     /// Says that the model chooses where the call goes, so that even a read can carry data away.
     pub fn outbound(self, outbound: bool) -> Self {
         self.with(|tool| tool.outbound = outbound)
-    }
-
-    /// Says that the tool cannot reach outside `root`. Text read from a root does not gate
-    /// writes confined to that same root.
-    pub fn confined_to(self, root: impl Into<String>) -> Self {
-        self.with(|tool| tool.root = Some(root.into().into()))
     }
 
     /// Describes what stands behind the tool, such as a command line. An approval lapses when

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::scan;
 use crate::{Content, Image, ToolError};
+
+/// Room for any 128-bit integer or float.
+const MAX_NUMBER_LENGTH: usize = 40;
 
 /// Text, JSON or images from a tool. Strings, JSON values, [`Image`]s and `()` convert to it.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +18,8 @@ pub struct Output {
     /// Characters that a [`Capture`](crate::text::Capture) dropped from the middle.
     pub(crate) omitted: u64,
     pub(crate) payload: Option<Arc<Payload>>,
+    /// Whether no stranger can have chosen any of its words.
+    pub(crate) trusted: bool,
 }
 
 /// A result as a program takes it, with the parts that a model cannot. It is not stored, and is
@@ -27,15 +33,21 @@ pub struct Payload {
 }
 
 impl Output {
+    /// Text that is all the tool's own, such as "Saved." It does not count as untrusted, even
+    /// from a tool whose other results do.
+    pub fn trusted(text: impl Into<String>) -> Self {
+        Self { trusted: true, ..text.into().into() }
+    }
+
     /// A value as JSON. NaN and infinity are errors, because JSON would turn them into `null`.
     pub fn json<T: Serialize + ?Sized>(value: &T) -> Result<Self, ToolError> {
         let unwritable =
             |error| ToolError::new(format!("The tool's result cannot be written as JSON: {error}"));
         let text = serde_json::to_string(value).map_err(unwritable)?;
         if text.contains("null") {
-            super::finite::check(value).map_err(unwritable)?;
+            scan::check_finite(value).map_err(unwritable)?;
         }
-        Ok(text.into())
+        Ok(Self { trusted: !scan::has_text(value), ..text.into() })
     }
 
     /// Adds the same result in the form that an MCP client gets.
@@ -48,7 +60,9 @@ impl Output {
     #[must_use]
     pub fn and(mut self, more: impl Into<Self>) -> Self {
         let more = more.into();
-        (self.omitted, self.payload) = (self.omitted + more.omitted, None);
+        self.trusted = self.is_trusted() && more.is_trusted();
+        self.omitted += more.omitted;
+        self.payload = None;
         self.content.retain(|piece| !piece.is_blank());
         for piece in more.content.into_iter().filter(|piece| !piece.is_blank()) {
             match (self.content.last_mut(), piece) {
@@ -73,6 +87,23 @@ impl Output {
     pub fn is_partial(&self) -> bool {
         self.omitted > 0
     }
+
+    /// Whether it cannot carry a stranger's instruction.
+    pub(crate) fn is_trusted(&self) -> bool {
+        self.trusted || is_wordless(&self.content)
+    }
+}
+
+/// Whether this is nothing, a number or a boolean.
+pub(crate) fn is_wordless(content: &[Content]) -> bool {
+    let text = match content {
+        [] => return true,
+        [Content::Text(text)] => text.trim_ascii(),
+        _ => return false,
+    };
+    let is_word = |word: &&str| word.eq_ignore_ascii_case(text);
+    ["", "[]", "{}", "null", "true", "false"].iter().any(is_word)
+        || (text.len() <= MAX_NUMBER_LENGTH && text.parse::<f64>().is_ok())
 }
 
 impl From<Vec<Content>> for Output {
@@ -103,7 +134,7 @@ impl From<Value> for Output {
     fn from(value: Value) -> Self {
         match value {
             Value::String(text) => text.into(),
-            value => value.to_string().into(),
+            value => Self { trusted: !scan::has_text(&value), ..value.to_string().into() },
         }
     }
 }

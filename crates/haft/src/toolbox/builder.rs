@@ -9,6 +9,7 @@ use super::{
     Compiled, Inner, Search, Toolbox,
     cache::ResultCache,
     catalog::{self, Catalog},
+    finish::Returns,
 };
 use crate::{
     Approver, BuildError, Definition, Hook, IntoTool, Secrets, Tool, ToolFault,
@@ -154,9 +155,9 @@ fn glob_set(setting: &str, globs: &[String]) -> Result<GlobSet, BuildError> {
 }
 
 /// The schemas of the arguments and of the output.
-fn compile(tool: &Definition) -> Result<(Schema, Option<Schema>), ToolFault> {
+fn compile(tool: &Definition) -> Result<(Schema, Option<Returns>), ToolFault> {
     check_settings(tool)?;
-    let returns = tool.returns.clone().map(Schema::new).transpose();
+    let returns = tool.returns.clone().map(Returns::new).transpose();
     Ok((compile_parameters(tool)?, returns.map_err(ToolFault::InvalidReturns)?))
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Toolbox;
 use crate::{
-    Context, Definition, Effect, Scope, Session, Tool, ToolCall, ToolError, call::WRAPPER,
+    Context, Definition, Effect, Output, Scope, Session, Tool, ToolCall, ToolError, call::WRAPPER,
     search::Index,
 };
 
@@ -100,14 +100,19 @@ impl Catalog {
             }}),
             refuse,
         );
-        [search.max_output(MAX_OUTPUT), call]
+        [search.max_output(MAX_OUTPUT), call.untrusted(false)]
     }
 }
 
-fn describe(found: &[Arc<Definition>]) -> Value {
-    match found {
-        [] => "No tool matches. Try other words.".into(),
-        _ => found.iter().map(|tool| tool.shown()).collect(),
+fn describe(found: &[Arc<Definition>]) -> Output {
+    if found.is_empty() {
+        return Output::trusted("No tool matches. Try other words.");
+    }
+    let listed = found.iter().map(|tool| tool.shown()).collect::<Value>().to_string();
+    if found.iter().any(|tool| tool.untrusted_definition) {
+        listed.into()
+    } else {
+        Output::trusted(listed)
     }
 }
 

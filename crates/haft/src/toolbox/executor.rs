@@ -171,7 +171,8 @@ impl<'a> Executor<'a> {
                         (ToolResult::new(Outcome::Unapproved, text), Some(effect))
                     }
                 };
-            let execution = Execution { effect, ..Execution::default() };
+            let untrusted = self.invoker.toolbox.refusal_is_untrusted(call, self.invoker.scope);
+            let execution = Execution { effect, untrusted, ..Execution::default() };
             let done =
                 self.invoker.announce(call.clone(), Done { id, result: result.into(), execution });
             return self.settle(done, run, Durability::Crash).await;

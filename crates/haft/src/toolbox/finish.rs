@@ -5,7 +5,8 @@ use std::{borrow::Cow, sync::Arc};
 use serde_json::Value;
 
 use crate::{
-    Content, Definition, Image, Output, Payload, Secrets, ToolError, ToolResult, schema::Schema,
+    Content, Definition, Image, Output, Payload, Secrets, ToolError, ToolResult,
+    schema::{Schema, SchemaError, Vocabulary},
     text::cap,
 };
 
@@ -13,30 +14,50 @@ use crate::{
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const MAX_IMAGE_BASE64: usize = 5 << 20;
 
-/// Holds output to the tool's `returns` schema, if it has one.
-pub fn check_returns(
-    output: Output,
-    schema: Option<&Schema>,
-    tool: &Definition,
-) -> Result<Output, ToolError> {
-    let Some(schema) = schema else { return Ok(output) };
-    let text = output.text();
-    let as_string = || schema.check(&Value::from(&*text));
-    let checked = match output.payload.as_ref().and_then(|payload| payload.structured.as_ref()) {
-        Some(value) => Ok(schema.check(value)),
-        None => serde_json::from_str(&text).map(|value| schema.check(&value)),
-    };
-    let problem = match checked {
-        _ if output.is_partial() => "- it is too large to check".into(),
-        Ok(Ok(())) => return Ok(output),
-        _ if output.payload.is_none() && as_string().is_ok() => return Ok(output),
-        Ok(Err(problems)) => problems.to_string(),
-        Err(error) => format!("- it is not JSON ({error})"),
-    };
-    let message =
-        Output::from(format!("The tool ran, but its output is not what it promises:\n{problem}"));
-    // A write has run, and its garbled report does not say whether it worked.
-    Err(if tool.writes() { ToolError::cut_short(message) } else { ToolError::new(message) })
+/// A tool's `returns` schema.
+pub struct Returns {
+    schema: Schema,
+    vocabulary: Vocabulary,
+}
+
+impl Returns {
+    pub fn new(schema: Value) -> Result<Self, SchemaError> {
+        let schema = Schema::new(schema)?;
+        Ok(Self { vocabulary: Vocabulary::of(schema.json()), schema })
+    }
+
+    /// Holds output to the schema. Output with none but the schema's own words is trusted.
+    pub fn check(&self, mut output: Output, tool: &Definition) -> Result<Output, ToolError> {
+        if let Some(problem) = self.find_problem(&output) {
+            let message =
+                format!("The tool ran, but its output is not what it promises:\n{problem}");
+            // A write has run, and its garbled report does not say whether it worked.
+            let error = if tool.writes() { ToolError::cut_short } else { ToolError::new };
+            return Err(error(message));
+        }
+        let is_covered =
+            |piece: &Content| piece.as_text().is_some_and(|text| self.vocabulary.covers(text));
+        output.trusted |= !tool.untrusted_definition && output.content.iter().all(is_covered);
+        Ok(output)
+    }
+
+    fn find_problem(&self, output: &Output) -> Option<String> {
+        if output.is_partial() {
+            return Some("- it is too large to check".into());
+        }
+        let text = output.text();
+        let checked = match output.payload.as_ref().and_then(|it| it.structured.as_ref()) {
+            Some(value) => Ok(self.schema.check(value)),
+            None => serde_json::from_str(&text).map(|value| self.schema.check(&value)),
+        };
+        let fits_as_string = || self.schema.check(&Value::from(&*text)).is_ok();
+        match checked {
+            Ok(Ok(())) => None,
+            _ if output.payload.is_none() && fits_as_string() => None,
+            Ok(Err(problems)) => Some(problems.to_string()),
+            Err(error) => Some(format!("- it is not JSON ({error})")),
+        }
+    }
 }
 
 /// Masks secrets, applies the output cap, and leaves nothing that a provider would refuse. Says

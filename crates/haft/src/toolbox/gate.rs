@@ -126,7 +126,7 @@ fn reason_to_ask(compiled: &Compiled, trust: &Trust) -> Option<String> {
         return changes_since(standing, tool, None);
     }
     let seen = trust
-        .untrusted_source(tool)
+        .untrusted_source()
         .map(|source| format!("the model had seen untrusted text: {source}"));
     match (tool.effect, seen) {
         (Effect::Destructive, None) => Some("the tool is destructive".into()),

@@ -23,7 +23,7 @@ use crate::{
     ToolError, ToolResult,
     event::Listener,
     run::{self, Execution},
-    tool::Failure,
+    tool::{Failure, is_wordless},
     trace,
 };
 
@@ -57,7 +57,7 @@ enum Interruption {
 
 impl From<Interruption> for ToolError {
     fn from(interruption: Interruption) -> Self {
-        Self::cut_short(match interruption {
+        Self::cut_short(Output::trusted(match interruption {
             // A panic's message is for the programmer, and may hold anything.
             Interruption::Panic => {
                 "The tool crashed. This is a fault in the tool, not in the call.".into()
@@ -67,7 +67,7 @@ impl From<Interruption> for ToolError {
                 humantime::format_duration(limit)
             ),
             Interruption::Halt => "The call was cancelled before it finished.".into(),
-        })
+        }))
     }
 }
 
@@ -91,7 +91,8 @@ impl Invoker<'_> {
                 _ => Box::pin(self.call_with_hooks(id, compiled, arguments)).await,
             }
         };
-        let Raw { mut result, omitted, payload, cached } = work.instrument(span.clone()).await;
+        let Raw { mut result, omitted, payload, cached, trusted } =
+            work.instrument(span.clone()).await;
         let secrets = &self.toolbox.0.secrets;
         let whole = finish::prepare_for_model(&mut result, omitted, tool, secrets);
         trace::tool_ended(&span, result.outcome);
@@ -101,8 +102,7 @@ impl Invoker<'_> {
             started_at,
             took: clock.elapsed().as_micros() as u64,
             cached,
-            untrusted: tool.untrusted && result.outcome != Outcome::NotRun,
-            root: tool.root.clone().filter(|_| !tool.outbound),
+            untrusted: tool.untrusted && !trusted && result.outcome != Outcome::NotRun,
             repairs,
             payload: payload.filter(|_| whole).and_then(|it| finish::mask_payload(it, secrets)),
         };
@@ -132,7 +132,7 @@ impl Invoker<'_> {
             }
         }
         let mut raw = self.call(id, compiled, arguments.clone()).await;
-        let before = raw.payload.as_ref().map(|_| raw.result.clone());
+        let before = raw.result.clone();
         for hook in self.toolbox.hooks() {
             let work = async { hook.after_call(&checked, &mut raw.result).await };
             if self.bounded(tool.timeout, work).await.is_err() {
@@ -142,8 +142,11 @@ impl Invoker<'_> {
                 return Raw::from_call(Err(ToolError::cut_short(withheld)), tool);
             }
         }
-        // What a hook has redacted must not leave by the other way.
-        raw.payload.take_if(|_| before.as_ref() != Some(&raw.result));
+        if raw.result != before {
+            // What a hook has redacted must not leave by the other way.
+            raw.payload = None;
+            raw.trusted = is_wordless(&raw.result.content);
+        }
         raw
     }
 
@@ -222,7 +225,10 @@ impl Invoker<'_> {
         let interruption = match self.bounded(tool.definition.timeout, &mut work).await {
             Ok(outcome) => {
                 running.0 = None;
-                return finish::check_returns(outcome?, returns.as_ref(), tool.definition());
+                return match returns {
+                    Some(returns) => returns.check(outcome?, tool.definition()),
+                    None => outcome,
+                };
             }
             Err(interruption) => interruption,
         };
@@ -236,7 +242,8 @@ impl Invoker<'_> {
         {
             let so_far = outcome.unwrap_or_else(|error| error.output);
             if !so_far.is_empty() {
-                error.output = error.output.and("Its output until then:").and(so_far);
+                error.output =
+                    error.output.and(Output::trusted("Its output until then:")).and(so_far);
             }
         }
         Err(error)
@@ -263,18 +270,22 @@ struct Raw {
     omitted: u64,
     payload: Option<Arc<Payload>>,
     cached: bool,
+    trusted: bool,
 }
 
 impl Raw {
-    fn new(outcome: Outcome, Output { content, omitted, payload }: Output) -> Self {
-        Self { result: ToolResult { content, outcome }, omitted, payload, cached: false }
+    fn new(outcome: Outcome, output: Output) -> Self {
+        let trusted = output.is_trusted();
+        let Output { content, omitted, payload, .. } = output;
+        Self { result: ToolResult { content, outcome }, omitted, payload, cached: false, trusted }
     }
 
     fn from_call(outcome: Result<Output, ToolError>, tool: &Definition) -> Self {
         match outcome {
             Ok(output) => Self::new(Outcome::Succeeded, output),
             Err(error) if error.failure == Failure::CutShort && tool.writes() => {
-                Self::new(Outcome::Unknown, error.output.and(ToolResult::UNKNOWN_OUTCOME))
+                let warning = Output::trusted(ToolResult::UNKNOWN_OUTCOME);
+                Self::new(Outcome::Unknown, error.output.and(warning))
             }
             Err(error) => Self::new(Outcome::Failed, error.output),
         }

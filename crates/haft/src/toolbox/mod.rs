@@ -24,11 +24,12 @@ pub(crate) use invoke::Invoker;
 pub use session::Session;
 
 use crate::{
-    Approver, Definition, Hook, Run, Scope, Secrets, Tool, model::Offer, schema::Schema,
+    Approver, Definition, Hook, Run, Scope, Secrets, Tool, ToolCall, model::Offer, schema::Schema,
     scope::States,
 };
 use cache::{Generation, ResultCache};
 use catalog::Catalog;
+use finish::Returns;
 
 /// How many distinct sets of tools stay encoded.
 const MAX_OFFERS: usize = 64;
@@ -63,7 +64,7 @@ struct Inner {
 struct Compiled {
     tool: Tool,
     parameters: Schema,
-    returns: Option<Schema>,
+    returns: Option<Returns>,
     cache: Option<ResultCache>,
     /// Whether it needs no approval.
     allowed: bool,
@@ -134,6 +135,26 @@ impl Toolbox {
             definitions.extend([search, call.tool.definition.clone()]);
         }
         Offer::new(definitions, needs)
+    }
+
+    /// Notes that the model is about to see these tools, if a stranger described any.
+    pub(crate) fn note_shown(offer: &Offer, run: &mut Run) {
+        if let Some(name) = &offer.first_untrusted
+            && !run.trust.is_untrusted()
+        {
+            run.mark_untrusted(format!("the description of `{name}`"));
+        }
+    }
+
+    /// Whether refusing this call may quote a stranger's names or schema.
+    fn refusal_is_untrusted(&self, call: &ToolCall, scope: &Scope) -> bool {
+        let is_foreign = |tool: &Tool| tool.definition.untrusted_definition;
+        match self.find(&call.name, scope) {
+            Some(compiled) => is_foreign(&compiled.tool),
+            None => {
+                self.0.catalog.tools.iter().any(|tool| is_foreign(tool) && tool.exists_in(scope))
+            }
+        }
     }
 
     pub(crate) fn writes(&self, name: &str) -> bool {

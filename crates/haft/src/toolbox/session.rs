@@ -52,6 +52,13 @@ impl Toolbox {
     /// Adds calls to a run as if a model had made them, for [`drive`](Self::drive) to execute.
     /// Any calls that are still open are cancelled first.
     pub fn submit(&self, calls: impl IntoIterator<Item = ToolCall>, run: &mut Run) {
+        Self::note_shown(&self.offer(&self.scope(run)), run);
+        self.submit_without_model(calls, run);
+    }
+
+    /// Like [`submit`](Self::submit), for calls that a person or a program wrote. No tool's
+    /// description can have steered them.
+    pub fn submit_without_model(&self, calls: impl IntoIterator<Item = ToolCall>, run: &mut Run) {
         if run.round.is_some() {
             // The last batch was dropped midway, perhaps inside a write.
             run.cancel();

@@ -16,5 +16,6 @@ mod structured;
 mod support;
 mod tool_macro;
 mod transport;
+mod trust;
 mod turns;
 mod validation;

@@ -56,6 +56,7 @@ impl Log {
                 }
             },
         )
+        .untrusted(false)
     }
 
     /// `read`, `write`, `destroy`, the untrusted `inbox` and the outbound `fetch`.
