@@ -1,6 +1,6 @@
 //! `haft call`.
 
-use haft::{Event, Outcome, Run, ToolCall, json};
+use haft::{CancellationToken, Event, Outcome, Run, ToolCall, json};
 
 use crate::{
     arguments::Call,
@@ -28,10 +28,10 @@ pub async fn call(Call { tool, arguments, file, identity, allow, format }: Call)
         }
     };
     toolbox.submit_without_model([call], &mut run);
-    let stop = tokio::select! {
-        stop = toolbox.drive(&mut run).unattended().on_event(show).into_future() => stop,
-        _ = signals.next() => return Ok(Exit::Interrupted),
-    };
+    let cancellation = CancellationToken::new();
+    let driver =
+        toolbox.drive(&mut run).unattended().on_event(show).cancel_on(cancellation.clone());
+    let (stop, signal) = signals.cancelling(&cancellation, driver.into_future()).await;
     let result =
         run.calls().find_map(|(.., result)| result).ok_or_else(|| Failure::failed(stop))?;
     if format.json {
@@ -42,6 +42,7 @@ pub async fn call(Call { tool, arguments, file, identity, allow, format }: Call)
     }
     Ok(match result.outcome {
         Outcome::Succeeded => Exit::Done,
+        _ if signal.is_some() => Exit::Interrupted,
         Outcome::Unapproved => {
             terminal::note(format_args!("run this at a terminal, or pass --allow {tool}"));
             Exit::Waiting
