@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use haft::{Context, Effect, Output, Tool, ToolError, Value};
 use reqwest::{
-    Client, Method,
+    Client, Method, StatusCode,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
     redirect::Policy,
 };
@@ -117,11 +117,14 @@ impl Http {
             _ => Rest::Unused,
         };
         let origin = url.origin.origin();
+        let only_fetches = method.is_safe();
         let redirects = Policy::custom(move |attempt| {
-            match attempt.url().origin() == origin && attempt.previous().len() <= MAX_REDIRECTS {
-                true => attempt.follow(),
-                false => attempt.stop(),
-            }
+            // After these two a client drops the body and sends a GET, which is another request.
+            let changes_method = !only_fetches
+                && matches!(attempt.status(), StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND);
+            let is_near =
+                attempt.url().origin() == origin && attempt.previous().len() <= MAX_REDIRECTS;
+            if is_near && !changes_method { attempt.follow() } else { attempt.stop() }
         });
         let client = haft::http::client_for(&url.origin).redirect(redirects).referer(false).build();
         let client = client.map_err(|error| Error::Invalid(haft::text::with_causes(&error)))?;
@@ -178,12 +181,21 @@ impl Endpoint {
         let expects_json =
             accept.to_str().is_ok_and(|accept| accept.contains("json") && !accept.contains("html"));
 
-        let mut request = self.client.request(self.method.clone(), url);
+        let mut request = self.client.request(self.method.clone(), url.clone());
         if let Some(body) = body {
             headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
             request = request.body(body.to_string());
         }
-        reply::read(request.headers(headers).send().await, expects_json, &context).await
+        let response = request.headers(headers).send().await;
+        let reached = response.as_ref().map_or_else(|error| error.url(), |reply| Some(reply.url()));
+        let redirected = reached
+            .is_some_and(|reached| (reached.path(), reached.query()) != (url.path(), url.query()));
+        let outcome = reply::read(response, expects_json, &context).await;
+        if redirected && context.tool().effect != Effect::Read {
+            // The write may have been done before the page that it led to failed.
+            return outcome.map_err(|error| ToolError::cut_short(error.message().into_owned()));
+        }
+        outcome
     }
 
     fn render_headers(&self, arguments: &Value, context: &Context) -> Result<HeaderMap, ToolError> {

@@ -63,11 +63,12 @@ pub async fn read(
         _ if status.is_success() => ToolError::cut_short(report(
             ", but with a web page where JSON was expected, such as a sign-in page:",
         )),
-        StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => ToolError::cut_short(report("")),
         _ if status.is_redirection() => ToolError::cut_short(report(
-            ": a redirect to another origin, or one of too many, which was not followed.",
+            ": a redirect to another origin, to another method or too far, which was not followed.",
         )),
-        _ if status.is_server_error() || [408, 429].contains(&status.as_u16()) => {
+        StatusCode::NOT_IMPLEMENTED => ToolError::new(report("")),
+        _ if status.is_server_error() => ToolError::cut_short(report("")),
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
             ToolError::transient(report(""))
         }
         _ => ToolError::new(report("")),

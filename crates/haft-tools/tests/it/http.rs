@@ -91,6 +91,29 @@ async fn redirects_stay_on_the_origin() {
 }
 
 #[tokio::test]
+async fn a_write_is_reported_only_as_what_the_server_said_of_it() {
+    for (status, then, outcome, methods) in [
+        (301, 200, Outcome::Unknown, "POST"),
+        (302, 200, Outcome::Unknown, "POST"),
+        (303, 200, Outcome::Succeeded, "POST GET"),
+        (303, 404, Outcome::Unknown, "POST GET"),
+        (307, 200, Outcome::Succeeded, "POST POST"),
+        (308, 200, Outcome::Succeeded, "POST POST"),
+        (500, 200, Outcome::Unknown, "POST"),
+        (503, 200, Outcome::Unknown, "POST"),
+        (409, 200, Outcome::Failed, "POST"),
+        (429, 200, Outcome::Failed, "POST"),
+    ] {
+        let first = Answer::new(status, "").header("location", "/next");
+        let server = Server::script([first, Answer::new(then, "{}")]);
+        let order = tool(Http::new("POST", &server.url), Effect::Write).unwrap();
+        assert_eq!(call_tool(&order, json!({})).await.outcome, outcome, "{status}");
+        let seen: Vec<_> = server.requests().iter().map(|request| request.method.clone()).collect();
+        assert_eq!(seen.join(" "), methods);
+    }
+}
+
+#[tokio::test]
 async fn failures_and_pages_are_error_results_with_the_useful_part() {
     let page =
         "<!DOCTYPE html><html><style>p{}</style><title>Sign in</title><p>Your session ended.</p>";
