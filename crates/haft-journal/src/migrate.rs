@@ -7,7 +7,8 @@ use sqlx::{AnyConnection, AnyPool, Connection, Executor, Row};
 use crate::{Error, Location, lock::Lock};
 
 /// The schema's version is the number of these that have run. Only ever add to the end.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [
+    "
     create table haft_runs (
         id text primary key,
         started_at bigint not null,
@@ -24,7 +25,12 @@ const MIGRATIONS: [&str; 1] = ["
         entries text not null,
         primary key (run, position)
     );
-"];
+",
+    "
+    create table haft_writes (count bigint not null);
+    insert into haft_writes values (0);
+",
+];
 
 pub async fn migrate(pool: &AnyPool, location: &Location) -> Result<(), Error> {
     let mut connection = pool.acquire().await?;

@@ -128,4 +128,10 @@ impl Journal for Recording {
         }
         Ok(())
     }
+
+    fn save_in_background(&mut self, run: &Run) {
+        if let Some(writer) = &mut self.writer {
+            writer.save_in_background(run);
+        }
+    }
 }

@@ -1,9 +1,16 @@
 //! Creating, finding, loading and deleting runs.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::HashMap,
+    time::{Duration, SystemTime},
+};
 
 use futures_util::TryStreamExt;
-use haft::{Run, Secrets, StopReason, journal::Durability, run::FORMAT_VERSION};
+use haft::{
+    Caller, Run, Secrets, StopReason,
+    journal::Durability,
+    run::{Doubts, FORMAT_VERSION},
+};
 use serde_json::Value;
 use sqlx::{AnyConnection, AnyPool, Connection, Executor, Row, any::AnyPoolOptions, query};
 
@@ -14,7 +21,7 @@ use crate::{
     read::{Read, is_stored, read},
     summary::started_at,
     veil::Veil,
-    writer::{append, insert_into},
+    writer::{CLOSE_TIMEOUT, EntryRow, append, insert_into},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -105,10 +112,12 @@ impl Store {
                 .bind(setup.to_string())
                 .bind(Summary::encode(run, &veil.secrets)?);
         }
+        let rows = runs.iter().map(|run| EntryRow::new(run, 0, veil));
+        let rows = rows.collect::<Result<Vec<_>, _>>()?;
         connection.execute(self.location.durability_setting(durability)).await?;
         let mut transaction = connection.begin().await?;
         transaction.execute(insert).await?;
-        append(&mut transaction, runs, 0, veil).await?;
+        append(&mut transaction, &rows).await?;
         Ok(transaction.commit().await?)
     }
 
@@ -267,6 +276,36 @@ impl Store {
         Ok(found)
     }
 
+    /// Each caller's unsettled doubts, from the calls that a server with these secrets stored.
+    pub async fn doubts(&self, secrets: &Secrets) -> Result<HashMap<Caller, Doubts>, Error> {
+        let select = query(
+            r#"select id from haft_runs where setup = 'null'
+            and summary like '%"changes_doubts":true%' order by started_at"#,
+        );
+        let mut connection = self.pool.acquire().await?;
+        let mut by_caller = HashMap::<Caller, Doubts>::new();
+        for row in connection.fetch_all(select).await? {
+            let found = read(&mut connection, row.try_get(0)?, 0, secrets.clone()).await?;
+            let mut run = Run::from_entries(found.entries)?;
+            // A write that a crash left open counts too.
+            run.cancel();
+            by_caller.entry(run.caller().clone()).or_default().learn_from(&run);
+        }
+        Ok(by_caller)
+    }
+
+    /// A number that changes with each [`count_write`](Self::count_write), in any process.
+    pub async fn write_count(&self) -> Result<u64, Error> {
+        let row = self.pool.fetch_one("select count from haft_writes").await?;
+        Ok(row.try_get::<i64, _>(0)?.cast_unsigned())
+    }
+
+    /// Tells the processes that share this journal that their cached results may be stale.
+    pub async fn count_write(&self) -> Result<(), Error> {
+        self.pool.execute("update haft_writes set count = count + 1").await?;
+        Ok(())
+    }
+
     /// Deletes a run, unless a process holds it.
     pub async fn delete(&self, id: &str) -> Result<(), Error> {
         self.delete_through(&mut *self.pool.acquire().await?, id).await
@@ -301,6 +340,6 @@ impl Store {
 
     /// Waits for the connections to close, which lets SQLite tidy up its files.
     pub async fn close(self) {
-        self.pool.close().await;
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.pool.close()).await;
     }
 }

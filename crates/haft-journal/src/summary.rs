@@ -23,6 +23,9 @@ pub struct Summary {
     pub rounds: u32,
     /// Its tokens.
     pub usage: Usage,
+    /// Lets [`Store::doubts`](crate::Store::doubts) pass over all other runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    changes_doubts: bool,
 }
 
 impl Summary {
@@ -44,6 +47,7 @@ impl Summary {
             stop: run.stop().map(|stop| stop.reason),
             rounds: run.rounds(),
             usage: run.usage(),
+            changes_doubts: run.changes_doubts(),
         })
     }
 }

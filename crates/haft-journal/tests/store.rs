@@ -2,7 +2,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
-use std::time::Duration;
+use std::{future::poll_fn, task::Poll, time::Duration};
 
 use haft::{
     Agent, Decision, Effect, Run, Secrets, StopReason, Tool, Value, json,
@@ -74,6 +74,8 @@ on_both!(
     a_later_schema_or_a_damaged_run_is_refused,
     many_can_create_the_tables_at_once,
     format_1_still_opens,
+    a_driver_that_is_dropped_at_any_point_leaves_no_write_to_resume,
+    the_first_tables_are_brought_up_to_date,
 );
 
 fn agent(script: impl IntoIterator<Item = Response>) -> Agent {
@@ -227,6 +229,55 @@ async fn many_can_create_the_tables_at_once(database: Database) {
     for store in [a, b, c, d] {
         assert!(store.list(1).await.unwrap().is_empty());
     }
+}
+
+async fn a_driver_that_is_dropped_at_any_point_leaves_no_write_to_resume(database: Database) {
+    let store = database.open().await;
+    for polls in 1.. {
+        let write = Tool::new("save", "Saves.", Effect::Write, json!({}), |_, _| async { Ok(()) });
+        let reply = Response::call("save", json!({})).and_call("save", json!({}));
+        let model = Scripted::from_fn({
+            let mut reply = Some(reply);
+            move |_| Ok(reply.take().unwrap_or(Response::text("Done.")))
+        });
+        let agent = Agent::builder(model).tool(write).build().unwrap();
+        let mut run = Run::default();
+        run.prompt("Go.");
+        let mut journal = store.create(&run, &Value::Null, Secrets::default()).await.unwrap();
+
+        let mut driver = agent.drive(&mut run).journal(&mut journal).into_future();
+        let mut left = polls;
+        let ended = poll_fn(|context| {
+            left -= 1;
+            match driver.as_mut().poll(context) {
+                Poll::Pending if left > 0 => Poll::Pending,
+                poll => Poll::Ready(poll.is_ready()),
+            }
+        });
+        let ended = ended.await;
+        drop(driver);
+        if polls % 2 == 0 {
+            let stop = agent.drive(&mut run).journal(&mut journal).await;
+            assert_eq!(stop.reason, StopReason::Answered, "{stop}");
+        }
+        journal.close().await;
+        assert_eq!(store.load(run.id()).await.unwrap().entries(), run.entries());
+        assert!(run.calls().all(|(.., result)| result.is_some()));
+        if ended {
+            return assert!(polls > 4);
+        }
+    }
+}
+
+async fn the_first_tables_are_brought_up_to_date(database: Database) {
+    let run =
+        stored(&database.open().await, "Hi", Secrets::default(), [Response::text("Hi")]).await;
+    database.sql("drop table haft_writes");
+    database.sql("delete from haft_schema where version > 1");
+    let store = database.open().await;
+    store.count_write().await.unwrap();
+    assert_eq!(store.write_count().await.unwrap(), 1);
+    assert_eq!(store.load(run.id()).await.unwrap().entries(), run.entries());
 }
 
 /// The fixture has every kind of record. Never change it: add another for a new format.

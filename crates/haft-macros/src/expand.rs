@@ -42,7 +42,7 @@ pub fn tool(options: TokenStream, function: TokenStream) -> Result<TokenStream> 
     let call = quote!(#ident(#(#values),*));
     let call = match function.sig.asyncness {
         Some(_) => quote!(#call.await),
-        None => quote!(::haft::__private::blocking(move || #call).await?),
+        None => quote!(::haft::__private::blocking(#context.clone(), move || #call).await?),
     };
     let convert = quote_spanned! {function.sig.output.span()=>
         let #value = (&#value).haft_fallibility().into_result(#value)?;

@@ -9,7 +9,6 @@ use std::{
 use haft::{
     Next, Run, StopReason,
     journal::{Durability, Journal},
-    run::Record,
 };
 use haft_journal::{Prepared, Store};
 use indexmap::IndexMap;
@@ -103,7 +102,6 @@ impl Activities {
                 }
             }
         };
-        let seen = known.as_ref().map_or(0, |run| run.entries().len());
         let hold = || self.store.resume_from(&at.run, known.take(), prepared.secrets.clone());
         let (mut run, mut journal) = match patiently(&self.store, ctx, &at.run, hold).await {
             Err(changed @ haft_journal::Error::SecretChanged(_)) => {
@@ -118,9 +116,9 @@ impl Activities {
             return self.decline(ctx, at, why).await;
         }
         let agent = &prepared.agent;
-        // A run must read what it wrote, even on another worker.
-        if run.entries().iter().skip(seen).any(|entry| matches!(entry.record, Record::Began(_))) {
-            agent.toolbox().clear_cache();
+        if matches!(at.next, Some(Next::Reads(_))) {
+            let count = self.store.write_count().await.map_err(|error| failure(ctx, error))?;
+            agent.toolbox().clear_cache_if_changed(count);
         }
         // If not, an earlier attempt took the step, and only its report was lost.
         if at.next == Some(agent.next(&run)) {
@@ -128,6 +126,9 @@ impl Activities {
             if let Some(stop) = stop.filter(|stop| stop.reason == StopReason::JournalError) {
                 return Err(ApplicationFailure::new(stop.detail).into());
             }
+        }
+        if matches!(at.next, Some(Next::Write(_))) {
+            self.store.count_write().await.map_err(|error| failure(ctx, error))?;
         }
         journal.close().await;
         let at = Position { step: run.entries().len(), next: Some(agent.next(&run)), ..at };
@@ -166,6 +167,8 @@ impl Activities {
                 .await
                 .map_err(|error| failure(ctx, error))?;
         if run.stop().is_none_or(|stop| stop.reason == StopReason::Waiting) {
+            // One may have been cut short.
+            self.store.count_write().await.map_err(|error| failure(ctx, error))?;
             stop(&mut run);
             journal
                 .save(&run, Durability::PowerLoss)

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, Caller};
+use crate::{CallId, Caller, run::CallRef};
 
 /// A call that waits for a person. A decision holds only for these arguments and this
 /// definition of the tool.
@@ -20,6 +20,9 @@ pub struct Pending {
     pub reason: String,
     /// The tool's definition and binding when the question was put.
     pub tool: Value,
+    /// The earlier call with these arguments whose outcome is unknown. Approval settles that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<CallRef>,
 }
 
 /// A person's answer about one [`Pending`] call.

@@ -12,8 +12,12 @@ pub type JournalError = Box<dyn std::error::Error + Send + Sync>;
 #[async_trait]
 pub trait Journal: Send {
     /// Stores those of [`Run::entries`] that it lacks, all of them or none. After an error the
-    /// run stops, and no write starts.
+    /// run stops, and no write starts. The future may be dropped midway.
     async fn save(&mut self, run: &Run, durability: Durability) -> Result<(), JournalError>;
+
+    /// Begins to store a cancelled run for which nobody can wait, as when its driver is dropped.
+    /// Otherwise the stored run looks like one that crashed, and resuming it runs its open calls.
+    fn save_in_background(&mut self, _run: &Run) {}
 }
 
 /// What stored records must survive.

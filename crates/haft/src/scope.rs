@@ -4,7 +4,10 @@ use std::{
     any::{Any, TypeId},
     fmt,
     ops::Deref,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use serde::{Deserialize, Serialize};
@@ -55,25 +58,35 @@ impl<T> Deref for State<T> {
 
 /// Values by type. A later one hides an earlier one of the same type.
 #[derive(Clone, Default)]
-pub(crate) struct States(Vec<Arc<dyn Any + Send + Sync>>);
+pub(crate) struct States {
+    values: Vec<Arc<dyn Any + Send + Sync>>,
+    /// The same only for values that give the same results. It is 0 without any of a run's own.
+    pub identity: u64,
+}
 
 impl States {
     pub fn insert<T: Send + Sync + 'static>(&mut self, value: T) {
-        self.0.push(Arc::new(value));
+        self.values.push(Arc::new(value));
+    }
+
+    pub fn insert_distinct<T: Send + Sync + 'static>(&mut self, value: T) {
+        static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(1);
+        self.identity = NEXT_IDENTITY.fetch_add(1, Ordering::Relaxed);
+        self.insert(value);
     }
 
     pub fn overlaid_with(&self, other: &Self) -> Self {
-        Self([self.0.as_slice(), &other.0].concat())
+        Self { values: [self.values.as_slice(), &other.values].concat(), identity: other.identity }
     }
 
     pub fn find(&self, id: TypeId) -> Option<&Arc<dyn Any + Send + Sync>> {
-        self.0.iter().rfind(|value| (***value).type_id() == id)
+        self.values.iter().rfind(|value| (***value).type_id() == id)
     }
 }
 
 impl fmt::Debug for States {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} values", self.0.len())
+        write!(f, "{} values", self.values.len())
     }
 }
 

@@ -28,9 +28,14 @@ pub async fn serve(
         None => None,
     };
     let toolbox = manifest.toolbox(&allow.globs)?;
-    let recorder = Recorder::new(store.clone(), Value::Null, manifest.environment.secrets()?);
+    let secrets = manifest.environment.secrets()?;
+    let doubts = store.doubts(&secrets).await?;
+    let recorder = Recorder::new(store.clone(), Value::Null, secrets);
     let (journals, shutdown) = (recorder.clone(), CancellationToken::new());
-    let server = Server::new(toolbox).journal(move || journals.journal()).cancel_on(&shutdown);
+    let server = Server::new(toolbox)
+        .doubts(doubts)
+        .journal(move || journals.journal())
+        .cancel_on(&shutdown);
     let server = manifest.instructions()?.into_iter().fold(server, Server::instructions);
 
     let mut signals = Signals::listen()?;

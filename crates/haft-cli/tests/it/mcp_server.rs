@@ -132,6 +132,69 @@ fn a_write_that_is_cut_short_by_shutdown_is_stored_as_unknown() {
     assert!(!haft_testkit::is_running(&project.read("pid")));
 }
 
+const SLOW_WRITE: &str =
+    "echo begin >> log; until [ -e go ]; do sleep 0.01; done; echo end | tee -a log";
+
+#[test]
+fn a_write_outlives_its_request_and_a_retry_gets_its_answer() {
+    let project = Project::new(&script_tool("save", "write", SLOW_WRITE));
+    let mut client = McpClient::stateless(project.serve(&["--allow", "save"]), json!({}));
+    client.begin("tools/call", json!({"name": "save"}));
+    eventually("the write has begun", || !project.read("log").is_empty());
+    let cancel = json!({"requestId": 1});
+    client.send(&json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": cancel}));
+    client.request("tools/list", json!({}));
+    client.begin("tools/call", json!({"name": "save"}));
+    project.write("go", "");
+    let answer = std::iter::repeat_with(|| client.receive()).find(|answer| answer["id"] == 3);
+    assert_eq!(answer.unwrap()["result"]["content"][0]["text"], "end");
+    assert_eq!(project.read("log"), "begin\nend\n");
+}
+
+#[test]
+fn a_client_that_leaves_ends_its_reads_but_not_its_writes() {
+    let tools = script_tool("save", "write", SLOW_WRITE)
+        + &script_tool("look", "read", "echo $$ > pid; exec sleep 100")
+        + "sandbox = false\ntimeout = '99s'";
+    let project = Project::new(&tools);
+    let mut client = McpClient::stateless(project.serve(&["--allow", "save"]), json!({}));
+    client.begin("tools/call", json!({"name": "save"}));
+    client.begin("tools/call", json!({"name": "look"}));
+    eventually("both have begun", || {
+        ["log", "pid"].iter().all(|file| !project.read(file).is_empty())
+    });
+    drop(client.child.stdin.take());
+    eventually("the read has ended", || !haft_testkit::is_running(&project.read("pid")));
+    project.write("go", "");
+    drop(client);
+    assert_eq!(project.read("log"), "begin\nend\n");
+}
+
+#[test]
+fn a_doubt_holds_for_its_caller_and_call_across_restarts_until_a_person_settles_it() {
+    let script = "echo $1 >> log; [ -e go ] || kill -KILL $$";
+    let project = Project::new(&script_tool("save", "write", script));
+    let serve = |user, capabilities| {
+        McpClient::stateless(project.serve(&["--allow", "save", "--user", user]), capabilities)
+    };
+    let mut client = serve("cy", json!({}));
+    assert_has!(client.call("save", json!({"a": 1})), "outcome is unknown");
+    project.write("go", "");
+    assert_has!(client.call("save", json!({"a": 1})), "Not run", "it repeats a call of run");
+    assert_eq!(client.call("save", json!({"a": 2}))["result"]["isError"], false);
+    drop(client);
+    assert_eq!(serve("di", json!({})).call("save", json!({"a": 1}))["result"]["isError"], false);
+    assert_eq!(project.read("log"), "1\n2\n1\n");
+
+    let mut client = serve("cy", can_ask());
+    let asked = client.call("save", json!({"a": 1}));
+    assert_has!(asked, "input_required", "unknown outcome");
+    client.request("tools/call", answering(&asked, 1, "accept"));
+    drop(client);
+    assert_eq!(serve("cy", json!({})).call("save", json!({"a": 1}))["result"]["isError"], false);
+    assert_eq!(project.read("log"), "1\n2\n1\n1\n1\n");
+}
+
 fn post(url: &str, token: &str, more: &[(&str, &str)], mut params: Value) -> (u16, String) {
     params["_meta"] = McpClient::meta(can_ask());
     let (bearer, name) = (format!("Bearer {token}"), params["name"].as_str().unwrap());

@@ -242,6 +242,29 @@ fn a_cached_read_sees_the_run_s_write_from_another_worker() {
 
 #[test]
 #[ignore = "needs Temporal and PostgreSQL"]
+fn a_cached_read_sees_another_runs_write_from_another_worker() {
+    let tools = script_tool("pay", "write", "echo paid >> log")
+        + &script_tool("count", "read", "wc -l < log; date +%N")
+        + "cache = '1h'";
+    let mut cluster = Cluster::new(&tools, |request| match rounds(request) {
+        0 => Says::call(&name_of(request), "{}"),
+        _ => Says::text("Done."),
+    });
+    cluster.project.write("log", "");
+    cluster.workers =
+        ["reads", "writes"].map(|queue| cluster.worker(&["--task-queue", queue])).into();
+    let call = |tool: &str, queue| {
+        let run = cluster.run(&format!("#{tool}#"), &["--task-queue", queue, "--user", "cy"]);
+        run.exits(0).json()["calls"][0]["result"].as_str().unwrap().to_owned()
+    };
+    let first = call("count", "reads");
+    assert_eq!(call("count", "reads"), first);
+    call("pay", "writes");
+    assert!(first.starts_with("0\n") && call("count", "reads").starts_with("1\n"));
+}
+
+#[test]
+#[ignore = "needs Temporal and PostgreSQL"]
 fn cancelling_reaches_the_running_tool_and_a_worker_with_other_tools_refuses() {
     let tools = script_tool("pay", "write", "echo $$ > pid; sleep 100");
     let mut cluster = Cluster::new(&tools, |request| {

@@ -13,6 +13,8 @@ use rmcp::{
     service::RequestContext,
 };
 
+use super::internal;
+
 /// The question's name in a result, and the answer's in the request that follows.
 const KEY: &str = "approval";
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
@@ -99,8 +101,4 @@ impl Paused {
         paused.retain(|_, waiting| waiting.since.elapsed() < PATIENCE);
         paused
     }
-}
-
-fn internal(error: impl ToString) -> ErrorData {
-    ErrorData::internal_error(error.to_string(), None)
 }

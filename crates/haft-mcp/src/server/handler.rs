@@ -1,8 +1,16 @@
 //! Answers one caller's requests.
 
-use std::{collections::HashMap, pin::pin, sync::Arc};
+use std::{
+    collections::HashMap,
+    pin::pin,
+    sync::{Arc, Weak},
+};
 
-use haft::{Caller, Definition, Run, Session, Stop, StopReason, ToolCall, Value};
+use haft::{
+    Caller, CancellationToken, Decision, Definition, Effect, Run, Session, Stop, StopReason,
+    ToolCall, Value, run::Doubts,
+};
+use parking_lot::Mutex;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -15,18 +23,22 @@ use rmcp::{
 use super::{
     Server,
     approval::{self, Paused},
-    export, is_stateless,
+    export, internal, is_stateless,
     report::Reporter,
+    undelivered::{Answer, Undelivered},
 };
 
 type Request = RequestContext<RoleServer>;
 
 pub struct Handler {
+    this: Weak<Self>,
     server: Server,
     caller: Caller,
     /// Why the client's model may have seen untrusted text.
     distrust: Option<String>,
     by_name: HashMap<String, Definition>,
+    doubts: Mutex<Doubts>,
+    undelivered: Undelivered,
     paused: Paused,
     reporter: Reporter,
 }
@@ -38,7 +50,11 @@ impl Handler {
         let distrust = distrust
             .map(|tool| format!("possibly text from `{}`, which this client can call", tool.name));
         let by_name = tools().map(|tool| (tool.name.clone(), tool.clone())).collect();
-        Arc::new(Self {
+        let doubts = server.doubts.get(&caller).cloned().unwrap_or_default();
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            doubts: Mutex::new(doubts),
+            undelivered: Undelivered::default(),
             server,
             caller,
             distrust,
@@ -49,15 +65,17 @@ impl Handler {
     }
 
     fn begin(&self, call: ToolCall, request: &Request) -> Run {
-        let mut run = Run::new(self.caller.clone()).with_state(request.peer.clone());
+        let mut run = Run::new(self.caller.clone())
+            .with_incidental_state(request.peer.clone())
+            .with_doubts(&self.doubts.lock());
         self.distrust.iter().for_each(|source| run.mark_untrusted(source));
         self.server.toolbox.submit([call], &mut run);
         run
     }
 
-    async fn drive(&self, run: &mut Run, request: &Request) -> Stop {
+    async fn drive(&self, run: &mut Run, request: &Request, cancel: &CancellationToken) -> Stop {
         let mut journal = self.server.journals.as_ref().map(|make| make());
-        let mut driver = self.server.toolbox.drive(run).cancel_on(request.ct.clone());
+        let mut driver = self.server.toolbox.drive(run).cancel_on(cancel.clone());
         if let Some(journal) = &mut journal {
             driver = driver.journal(&mut **journal);
         }
@@ -72,29 +90,57 @@ impl Handler {
         }
     }
 
-    async fn call(
-        &self,
-        params: CallToolRequestParams,
-        request: &Request,
-    ) -> Result<CallToolResponse, ErrorData> {
+    async fn call(&self, params: CallToolRequestParams, request: Request) -> Answer {
         let call = ToolCall::new(params.name, params.arguments.map_or(Value::Null, Value::Object));
-        let (mut run, mut decision) = match params.request_state {
+        let (run, decision) = match params.request_state {
             Some(state) => {
                 (self.paused.take(&state, &call)?, approval::answer_in(params.input_responses))
             }
-            None => (self.begin(call.clone(), request), None),
+            None => (self.begin(call.clone(), &request), None),
         };
+        let writes = self.tool_of(&run).is_some_and(|tool| tool.effect != Effect::Read);
+        if !writes {
+            let answer = self.answer(run, call, decision, &request, &request.ct);
+            return self.server.calls.track_future(answer).await;
+        }
+
+        let connected = request.ct.clone();
+        let write = match self.undelivered.take(&call) {
+            Some(earlier) => earlier,
+            None => {
+                let this = self.this.upgrade().ok_or_else(|| internal("the server has ended"))?;
+                let call = call.clone();
+                self.server.calls.spawn(async move {
+                    this.answer(run, call, decision, &request, &this.server.shutdown).await
+                })
+            }
+        };
+        let answer = connected.run_until_cancelled(self.undelivered.deliver(call, write)).await;
+        answer.unwrap_or_else(|| Err(internal("the request was cancelled, and its write goes on")))
+    }
+
+    fn tool_of(&self, run: &Run) -> Option<&Definition> {
+        run.calls().next().and_then(|(_, call, _)| self.by_name.get(&call.name))
+    }
+
+    async fn answer(
+        &self,
+        mut run: Run,
+        call: ToolCall,
+        mut decision: Option<Decision>,
+        request: &Request,
+        cancel: &CancellationToken,
+    ) -> Answer {
         loop {
             let asked = run.pending().next().map(|pending| pending.call);
             if let Some((call, decision)) = asked.zip(decision) {
-                run.decide(call, decision)
-                    .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+                run.decide(call, decision).map_err(internal)?;
             }
-            let stop = self.drive(&mut run, request).await;
+            let stop = self.drive(&mut run, request, cancel).await;
             let Some(pending) = run.pending().next().filter(|_| stop.reason == StopReason::Waiting)
             else {
-                let tool = run.calls().next().and_then(|(_, call, _)| self.by_name.get(&call.name));
-                return export::result(&run, &stop, tool).map(Into::into);
+                self.doubts.lock().learn_from(&run);
+                return export::result(&run, &stop, self.tool_of(&run)).map(Into::into);
             };
             let question = approval::question(pending)?;
             if is_stateless(request) {
@@ -154,11 +200,12 @@ impl ServerHandler for Handler {
         params: CallToolRequestParams,
         request: Request,
     ) -> Result<CallToolResponse, ErrorData> {
-        let mut calling = pin!(self.server.calls.track_future(self.call(params, &request)));
+        let connected = request.ct.clone();
+        let mut calling = pin!(self.call(params, request));
         if let Some(response) = self.server.shutdown.run_until_cancelled(&mut calling).await {
             return response;
         }
-        request.ct.cancel();
+        connected.cancel();
         calling.await
     }
 }

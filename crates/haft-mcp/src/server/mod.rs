@@ -5,13 +5,14 @@ mod export;
 mod handler;
 mod http;
 mod report;
+mod undelivered;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use haft::{Caller, CancellationToken, Toolbox, journal::Journal};
+use haft::{Caller, CancellationToken, Toolbox, journal::Journal, run::Doubts};
 pub use http::Access;
 use rmcp::{
-    RoleServer, ServiceExt,
+    ErrorData, RoleServer, ServiceExt,
     model::ProtocolVersion,
     service::{RequestContext, ServerInitializeError},
     transport::{async_rw::AsyncRwTransport, io::stdio_pipes},
@@ -30,13 +31,14 @@ type Journals = dyn Fn() -> Box<dyn Journal> + Send + Sync;
 ///
 /// A server sees no conversation, so a write needs approval whenever its caller has an
 /// untrusted tool. Approval is asked of the client's user where the client can do that, and the
-/// call is otherwise refused.
+/// call is otherwise refused. A write runs to its end even if its client leaves.
 #[derive(Clone)]
 #[must_use]
 pub struct Server {
     toolbox: Toolbox,
     journals: Option<Arc<Journals>>,
     instructions: Option<String>,
+    doubts: Arc<HashMap<Caller, Doubts>>,
     shutdown: CancellationToken,
     calls: TaskTracker,
 }
@@ -44,8 +46,14 @@ pub struct Server {
 impl Server {
     /// A server that stores nothing.
     pub fn new(toolbox: Toolbox) -> Self {
-        let (shutdown, calls) = Default::default();
-        Self { toolbox, journals: None, instructions: None, shutdown, calls }
+        Self {
+            toolbox,
+            journals: None,
+            instructions: None,
+            doubts: Arc::default(),
+            shutdown: CancellationToken::new(),
+            calls: TaskTracker::new(),
+        }
     }
 
     /// Stores each call in a journal that `make` returns.
@@ -54,6 +62,11 @@ impl Server {
         make: impl Fn() -> J + Send + Sync + 'static,
     ) -> Self {
         Self { journals: Some(Arc::new(move || Box::new(make()))), ..self }
+    }
+
+    /// Starts with the writes whose outcome an earlier server left unknown.
+    pub fn doubts(self, by_caller: HashMap<Caller, Doubts>) -> Self {
+        Self { doubts: Arc::new(by_caller), ..self }
     }
 
     /// What clients are told about the tools as a whole.
@@ -71,20 +84,21 @@ impl Server {
         let (read, write) = stdio_pipes();
         let transport = AsyncRwTransport::new(read, write).with_max_line_length(MAX_MESSAGE_BYTES);
         let handler = Handler::new(self.clone(), caller);
-        let outcome = match handler.serve_with_ct(transport, self.shutdown.child_token()).await {
+        let connection = self.shutdown.child_token();
+        let outcome = match handler.serve_with_ct(transport, connection.clone()).await {
             Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
             Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => {
                 Ok(())
             }
             Err(error) => Err(error.to_string()),
         };
+        connection.cancel();
         self.finish().await;
         outcome.map_err(Error::Serving)
     }
 
     /// Lets every call that is still running end and be stored.
     async fn finish(&self) {
-        self.shutdown.cancel();
         self.calls.close();
         self.calls.wait().await;
     }
@@ -94,4 +108,8 @@ impl Server {
 fn is_stateless(request: &RequestContext<RoleServer>) -> bool {
     let first = ProtocolVersion::V_2026_07_28;
     request.protocol_version().is_some_and(|version| version.as_str() >= first.as_str())
+}
+
+fn internal(error: impl ToString) -> ErrorData {
+    ErrorData::internal_error(error.to_string(), None)
 }

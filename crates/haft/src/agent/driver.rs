@@ -59,7 +59,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Cancels the run when `token` fires. Unlike a drop, this lets running tools report what
-    /// they have, and stores the stop in the journal.
+    /// they have, and waits for the journal.
     pub fn cancel_on(self, token: CancellationToken) -> Self {
         Self { cancellation: Some(token), ..self }
     }
@@ -89,6 +89,8 @@ impl<'a> Driver<'a> {
 
     /// Takes only the [next](Agent::next) step, so that another process can take the one after.
     /// No read starts early, and a stopped run stays stopped. Returns the stop, if there is one.
+    ///
+    /// Dropping it does not cancel the run, which goes on as it would after a crash.
     pub async fn step(self) -> Option<Stop> {
         let span = self.span();
         Box::pin(self.go(true).instrument(span)).await
@@ -101,23 +103,29 @@ impl<'a> Driver<'a> {
     async fn go(self, stepwise: bool) -> Option<Stop> {
         let Self { toolbox, agent, unattended, run, listeners, cancellation, journal, output } =
             self;
-        let mut guard = CancelOnDrop { run, armed: true };
+        let mut guard = CancelOnDrop { run, journal, armed: !stepwise };
         let (run, agent) = (&mut *guard.run, agent.map(|agent| &*agent.0));
         let limits = &agent.map_or_else(Limits::default, |agent| agent.settings.limits.clone());
         let tell_all = |event: Event| listeners.iter().for_each(|listen| listen(event.clone()));
         let listener = Listener((!listeners.is_empty()).then_some(&tell_all));
 
         let max_time = limits.max_time;
+        let spent = if stepwise { run.running_for() } else { Duration::ZERO };
+        let time_left = max_time.map(|limit| limit.saturating_sub(spent));
         // A child, so that running out of time does not cancel the application's own token.
         let token = cancellation.as_ref().map(CancellationToken::child_token);
         let token = token.or_else(|| max_time.map(|_| CancellationToken::new()));
         let (halt, scope) = (Halt(token.as_ref()), &toolbox.scope(run));
         let invoker = Invoker { toolbox, scope, listener, halt };
-        let journal = journal.map(|journal| journal as &mut dyn Journal);
+        let journal = guard.journal.as_deref_mut().map(|journal| journal as &mut dyn Journal);
         let mut executor = Executor::new(invoker, journal, unattended);
         executor.stepwise = stepwise;
         let mut requester = agent.map(|agent| Requester::new(agent, invoker, output.as_ref()));
 
+        let halted = || {
+            let cancelled = cancellation.as_ref().is_some_and(|token| token.is_cancelled());
+            max_time.filter(|_| !cancelled).map_or_else(Stop::cancelled, out_of_time)
+        };
         let steps = async {
             if !stepwise {
                 run.resume();
@@ -126,11 +134,7 @@ impl<'a> Driver<'a> {
             loop {
                 if halt.has_fired() && run.stop().is_none() {
                     executor.drop_early();
-                    let cancelled = cancellation.as_ref().is_some_and(|token| token.is_cancelled());
-                    match max_time.filter(|_| !cancelled) {
-                        Some(limit) => run.abandon(out_of_time(limit)),
-                        None => run.cancel(),
-                    }
+                    run.abandon(halted());
                 }
                 if agent.is_none() && run.round.is_none() && run.stop().is_none() {
                     run.record(Record::Stopped(Stop::new(StopReason::Answered, "")));
@@ -147,14 +151,17 @@ impl<'a> Driver<'a> {
         };
         let outcome: Result<Option<Stop>, JournalError> = tokio::select! {
             biased;
-            never = halt_after(max_time, halt) => match never {},
+            never = halt_after(time_left, halt) => match never {},
             outcome = steps => outcome,
         };
+        drop(executor);
         let stop = outcome.unwrap_or_else(|error| {
-            // Open calls stay open, as after a crash, so that nothing is lost.
             let stop = Stop::new(StopReason::JournalError, with_causes(&*error));
-            if run.stop().is_none() {
-                run.record(Record::Stopped(stop.clone()));
+            if halt.has_fired() {
+                guard.abandon(halted());
+            } else if guard.run.stop().is_none() {
+                // Open calls stay open, as after a crash, so that nothing is lost.
+                guard.run.record(Record::Stopped(stop.clone()));
             }
             Some(stop)
         });
@@ -171,8 +178,7 @@ impl<'a> IntoFuture for Driver<'a> {
     fn into_future(self) -> Self::IntoFuture {
         let span = self.span();
         // Only a single step can end without a stop.
-        let or_cancelled =
-            |stop: Option<Stop>| stop.unwrap_or_else(|| Stop::new(StopReason::Cancelled, ""));
+        let or_cancelled = |stop: Option<Stop>| stop.unwrap_or_else(Stop::cancelled);
         let work = self.go(false).map(or_cancelled).instrument(span.clone());
         Box::pin(work.inspect(move |stop| trace::agent_ended(&span, stop)))
     }
@@ -180,7 +186,9 @@ impl<'a> IntoFuture for Driver<'a> {
 
 async fn halt_after(limit: Option<Duration>, halt: Halt<'_>) -> Infallible {
     if let (Some(limit), Some(token)) = (limit, halt.0) {
-        tokio::time::sleep(limit).await;
+        if !limit.is_zero() {
+            tokio::time::sleep(limit).await;
+        }
         token.cancel();
     }
     std::future::pending().await
@@ -194,13 +202,25 @@ fn out_of_time(limit: Duration) -> Stop {
 /// Keeps a dropped run from starting its leftover writes when it is next driven.
 struct CancelOnDrop<'a> {
     run: &'a mut Run,
+    journal: Option<&'a mut dyn Journal>,
     armed: bool,
+}
+
+impl CancelOnDrop<'_> {
+    fn abandon(&mut self, stop: Stop) {
+        if self.run.stop().is_none() {
+            self.run.abandon(stop);
+        }
+        if let Some(journal) = &mut self.journal {
+            journal.save_in_background(self.run);
+        }
+    }
 }
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        if self.armed && self.run.stop().is_none() {
-            self.run.cancel();
+        if self.armed {
+            self.abandon(Stop::cancelled());
         }
     }
 }

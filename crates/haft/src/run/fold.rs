@@ -17,6 +17,7 @@ impl Run {
             Record::Prompted(content) => {
                 self.queued.push(content.clone());
                 self.stop = None;
+                self.clock_started_at = entry.at;
                 self.take_up_prompts();
             }
             Record::Noted(note) => {
@@ -63,6 +64,7 @@ impl Run {
                     self.turn = Turn { met_choice: self.turn.met_choice, ..Turn::default() };
                 }
                 self.turn.discards_in_a_row = 0;
+                self.clock_started_at = entry.at;
             }
             Record::Stopped(stop) => self.stop = Some(stop.clone()),
         }
@@ -145,6 +147,7 @@ impl Run {
     fn close(&mut self, round: Round) {
         // Only now can the model see the results, so only later calls are gated by them.
         self.trust.learn_from(&round);
+        self.trust.doubts.close_round(&self.id, &round);
         self.turn.repeats.count(&round);
         let Round { reply, slots, .. } = round;
         let results: Vec<_> = slots.into_iter().filter_map(Slot::into_result).collect();

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Execution, Limits, Record, Run};
 use crate::{
-    CallId, Message, Outcome, OutputSchema, Reply, Stop, StopReason, ToolCall, ToolChoice,
+    CallId, Effect, Message, Outcome, OutputSchema, Reply, Stop, StopReason, ToolCall, ToolChoice,
     ToolResult, Usage,
     model::{Finish, ModelError, ModelErrorKind, Offer, Response},
 };
@@ -201,7 +201,8 @@ impl Run {
             self.record(Record::Stopped(Stop::new(StopReason::Answered, "")));
         }
         for (index, call) in reply.calls.iter().enumerate() {
-            let refusal = if expected.output_tool == Some(&call.name) {
+            let is_answer = expected.output_tool == Some(&call.name);
+            let refusal = if is_answer {
                 "Not accepted: give the final answer in a reply of its own, after all other calls."
             } else if index > 0 && !expected.parallel_calls {
                 "Not run: make one call at a time. Make this one again if you still need it."
@@ -211,7 +212,11 @@ impl Run {
             self.record(Record::Finished {
                 call: CallId::at(self.rounds, index),
                 result: ToolResult::new(Outcome::NotRun, refusal).into(),
-                execution: Execution::default(),
+                // So that a misplaced answer does not hold up the writes beside it.
+                execution: Execution {
+                    effect: is_answer.then_some(Effect::Read),
+                    ..Execution::default()
+                },
             });
         }
         None

@@ -18,8 +18,8 @@ pub struct Limits {
     pub max_repeats: u32,
     /// Input and output tokens together, checked before each request. None by default.
     pub max_total_tokens: Option<u64>,
-    /// Time in one [`drive`](crate::Agent::drive). It interrupts what is running. None by
-    /// default.
+    /// Time in one [`drive`](crate::Agent::drive) or, for a run that is driven a step at a time,
+    /// since it was prompted or resumed. It interrupts what is running. None by default.
     pub max_time: Option<Duration>,
 }
 
@@ -63,6 +63,11 @@ impl Run {
             }
             None => Step::Request,
         }
+    }
+
+    /// How long ago it was last prompted or resumed, in whichever process.
+    pub(crate) fn running_for(&self) -> Duration {
+        Duration::from_micros(super::now().saturating_sub(self.clock_started_at))
     }
 
     pub(super) fn has_rounds_left(&self, limits: &Limits) -> bool {

@@ -3,6 +3,7 @@
 //! A [`Run`] changes only by taking a [`Record`], and is rebuilt by folding its records. That
 //! is all there is to pausing, storing and resuming one.
 
+mod doubts;
 mod fold;
 mod judge;
 mod limits;
@@ -16,6 +17,7 @@ mod variation;
 
 use std::{sync::Arc, time::SystemTime};
 
+pub use doubts::{CallRef, Doubts};
 pub(crate) use judge::Expectation;
 pub use limits::Limits;
 pub(crate) use limits::Step;
@@ -55,6 +57,8 @@ pub struct Run {
     rounds: u32,
     usage: Usage,
     stop: Option<Stop>,
+    /// When it was last prompted or resumed.
+    clock_started_at: u64,
 }
 
 /// What has happened since the last prompt. Limits apply to this.
@@ -111,13 +115,23 @@ impl Run {
             rounds: 0,
             usage: Usage::default(),
             stop: None,
+            clock_started_at: 0,
         }
     }
 
     /// Gives this run's tools a [`State`](crate::State) of their own. It hides the toolbox's
-    /// value of the same type, and is not stored with the run.
+    /// value of the same type, and is not stored with the run. Results may depend on it, so
+    /// the run shares no cached result with another.
     #[must_use]
     pub fn with_state<T: Send + Sync + 'static>(mut self, state: T) -> Self {
+        self.states.insert_distinct(state);
+        self
+    }
+
+    /// Like [`with_state`](Self::with_state), for a value that no result depends on, such as a
+    /// connection to report through. The run still shares its caller's cached results.
+    #[must_use]
+    pub fn with_incidental_state<T: Send + Sync + 'static>(mut self, state: T) -> Self {
         self.states.insert(state);
         self
     }
@@ -161,7 +175,7 @@ impl Run {
 
     /// Gives every open call an error result and stops the run. It can be prompted again.
     pub fn cancel(&mut self) {
-        self.abandon(Stop::new(StopReason::Cancelled, "the run was cancelled"));
+        self.abandon(Stop::cancelled());
     }
 
     /// Stops the run because this program cannot drive it. Open calls stay open, for one that can.
@@ -263,7 +277,7 @@ impl Default for Run {
     }
 }
 
-/// Microseconds since 1970. Records are stamped with it, but nothing is decided by it.
+/// Microseconds since 1970.
 pub(crate) fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as u64)
 }

@@ -69,11 +69,16 @@ impl Slot {
         self.asked.as_deref().filter(|_| open)
     }
 
+    /// The question that a person said yes to, if one did.
+    pub fn approved(&self) -> Option<&Pending> {
+        let said_yes = matches!(self.decision, Some(Decision::Approve | Decision::Always));
+        self.asked.as_deref().filter(|_| said_yes)
+    }
+
     pub(super) fn finish(&mut self, result: &Arc<ToolResult>, execution: &Execution) {
         self.result = Some(result.clone());
-        // A tool that has since disappeared has no effect on record.
-        let presumed = self.asked.is_some();
-        self.writes = self.began || execution.effect.map_or(presumed, |e| e != Effect::Read);
+        // A name that is no tool's may have been meant for a write.
+        self.writes = self.began || execution.effect != Some(Effect::Read);
         self.untrusted = execution.untrusted;
     }
 

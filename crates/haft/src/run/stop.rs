@@ -26,6 +26,10 @@ impl Stop {
     pub(crate) fn new(reason: StopReason, detail: impl Into<String>) -> Self {
         Self { reason, detail: detail.into(), error: None, fault: None }
     }
+
+    pub(crate) fn cancelled() -> Self {
+        Self::new(StopReason::Cancelled, "the run was cancelled")
+    }
 }
 
 impl fmt::Display for Stop {

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use super::Round;
-use crate::{Outcome, Pending};
+use super::{Doubts, Round};
+use crate::Pending;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Trust {
     /// Names the first untrusted text that the model saw.
     untrusted_source: Option<String>,
-    /// Tools whose latest call has an unknown outcome.
-    in_doubt: Vec<String>,
+    pub doubts: Doubts,
     /// The questions that a person answered with "always".
     standing: Vec<Arc<Pending>>,
 }
@@ -22,10 +21,6 @@ impl Trust {
 
     pub fn is_untrusted(&self) -> bool {
         self.untrusted_source.is_some()
-    }
-
-    pub fn doubts(&self, tool: &str) -> bool {
-        self.in_doubt.iter().any(|name| name == tool)
     }
 
     /// The question about this tool that was last answered with "always".
@@ -49,12 +44,6 @@ impl Trust {
         for (id, call, slot) in round.calls() {
             if slot.untrusted {
                 self.distrust(|| format!("the result of call {id} (`{}`)", call.name));
-            }
-            // A doubt lasts the whole round, so that approving one call does not let its twin run.
-            match slot.result().map(|result| result.outcome) {
-                Some(Outcome::Unknown) => self.in_doubt.push(call.name.clone()),
-                Some(Outcome::Succeeded) => self.in_doubt.retain(|name| *name != call.name),
-                _ => {}
             }
         }
     }

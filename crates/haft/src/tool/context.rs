@@ -2,7 +2,7 @@
 
 use std::{
     ops::Deref,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, Weak},
 };
 
 use tokio::sync::mpsc;
@@ -15,6 +15,9 @@ const MAX_CHECKED_CHARACTERS: usize = 4 << 20;
 
 /// One call's surroundings: the caller and state of its [`Scope`], and a cancellation signal.
 /// The model sees none of it.
+///
+/// A write that hands work to a thread or a task should hand it a clone. If the call is cut
+/// short, its run starts no other write while one is held.
 #[derive(Clone, Debug)]
 pub struct Context(Arc<Inner>);
 
@@ -52,7 +55,7 @@ impl Context {
     }
 
     /// Fires at the deadline, or when the run is cancelled. A tool that has asked for this gets
-    /// one more second to return what it has so far; any other is dropped at once.
+    /// three more seconds to return what it has so far; any other is dropped at once.
     pub fn cancellation(&self) -> &CancellationToken {
         self.0.cancellation.get_or_init(CancellationToken::new)
     }
@@ -83,8 +86,21 @@ impl Context {
         self.0.secrets.mask(text)
     }
 
+    pub(crate) fn liveness(&self) -> Liveness {
+        Liveness(Arc::downgrade(&self.0))
+    }
+
     pub(crate) fn listens_for_cancellation(&self) -> bool {
         self.0.cancellation.get().is_some()
+    }
+}
+
+/// Tells whether a call is still at work, which it is while anything holds its context.
+pub(crate) struct Liveness(Weak<Inner>);
+
+impl Liveness {
+    pub fn is_alive(&self) -> bool {
+        self.0.strong_count() > 0
     }
 }
 

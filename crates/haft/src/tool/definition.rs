@@ -120,16 +120,4 @@ impl Definition {
     pub(crate) fn has_consequences(&self) -> bool {
         self.writes() || self.outbound
     }
-
-    /// The parts that a person's approval is bound to. Stored runs hold this, so a new key
-    /// would make every stored approval lapse.
-    pub(crate) fn identity(&self) -> Value {
-        json!({
-            "description": self.description,
-            "effect": self.effect,
-            "parameters": self.parameters,
-            "outbound": self.outbound,
-            "binding": self.binding,
-        })
-    }
 }

@@ -7,7 +7,7 @@ use crate::Output;
 /// A failure, written for the model: what was wrong and what to try. The run goes on.
 ///
 /// `?` converts any error, with its own message but not those of its causes, and counts it as
-/// [transient](Self::transient).
+/// [cut short](Self::cut_short), since nothing says how far the tool had got.
 #[derive(Clone, Debug)]
 pub struct ToolError {
     pub(crate) output: Output,
@@ -23,12 +23,13 @@ pub(crate) enum Failure {
 }
 
 impl ToolError {
-    /// A failure that the same call would meet again, such as "no such order".
+    /// A failure that changed nothing and that the same call would meet again, such as "no such
+    /// order".
     pub fn new(message: impl Into<Output>) -> Self {
         Self { output: message.into(), failure: Failure::Lasting }
     }
 
-    /// A failure that may pass. A read with `retries` runs again.
+    /// A failure that changed nothing, and may pass. A read with `retries` runs again.
     pub fn transient(message: impl Into<Output>) -> Self {
         Self { output: message.into(), failure: Failure::Transient }
     }
@@ -48,6 +49,6 @@ impl ToolError {
 // This is why `ToolError` itself is not `Display`.
 impl<E: Display> From<E> for ToolError {
     fn from(error: E) -> Self {
-        Self::transient(error.to_string())
+        Self::cut_short(error.to_string())
     }
 }

@@ -12,6 +12,7 @@ pub mod typed;
 use std::{any::TypeId, fmt, sync::Arc, time::Duration};
 
 pub use context::Context;
+pub(crate) use context::Liveness;
 pub use definition::{Definition, Effect};
 pub(crate) use error::Failure;
 pub use error::ToolError;
@@ -24,13 +25,14 @@ pub use output::{Output, Payload};
 pub use progress::Progress;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Scope;
 
 type Handler =
     dyn Fn(Value, Context) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
 type Condition = dyn Fn(&Scope) -> bool + Send + Sync;
+type Fingerprint = dyn Fn() -> String + Send + Sync;
 
 /// The id and name of a [`State`](crate::State)'s type.
 pub(crate) type Need = (TypeId, &'static str);
@@ -46,6 +48,7 @@ pub struct Tool {
     pub(crate) handler: Arc<Handler>,
     pub(crate) needs: Vec<Need>,
     condition: Option<Arc<Condition>>,
+    fingerprint: Option<Arc<Fingerprint>>,
 }
 
 impl Tool {
@@ -92,6 +95,7 @@ impl Tool {
             }),
             needs: Vec::new(),
             condition: None,
+            fingerprint: None,
         }
     }
 
@@ -215,6 +219,30 @@ impl Tool {
     /// it changes. It is stored with the run, so leave secrets out.
     pub fn binding(self, binding: impl Into<String>) -> Self {
         self.with(|tool| tool.binding = Some(binding.into()))
+    }
+
+    /// Adds to the [`binding`](Self::binding) what can change while the tool exists, such as the
+    /// hash of a script. It is worked out for each question, and again before an approved call.
+    pub fn fingerprint(mut self, fingerprint: impl Fn() -> String + Send + Sync + 'static) -> Self {
+        self.fingerprint = Some(Arc::new(fingerprint));
+        self
+    }
+
+    /// The parts that a person's approval is bound to. Stored runs hold this, so a new key
+    /// would make every stored approval lapse.
+    pub(crate) fn identity(&self) -> Value {
+        let tool = self.definition();
+        let mut binding = tool.binding.clone();
+        if let Some(fingerprint) = &self.fingerprint {
+            binding.get_or_insert_default().push_str(&fingerprint());
+        }
+        json!({
+            "description": tool.description,
+            "effect": tool.effect,
+            "parameters": tool.parameters,
+            "outbound": tool.outbound,
+            "binding": binding,
+        })
     }
 
     /// Whether the tool is absent for some callers or at some times.

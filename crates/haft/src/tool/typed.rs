@@ -14,12 +14,16 @@ pub fn needing(mut tool: Tool, needs: &[Option<Need>]) -> Tool {
 
 /// Runs a blocking function off the async threads, and passes its panic on.
 pub async fn blocking<T: Send + 'static>(
+    context: Context,
     function: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, ToolError> {
     let span = tracing::Span::current();
-    tokio::task::spawn_blocking(move || span.in_scope(function)).await.map_err(|error| match error
-        .try_into_panic()
-    {
+    let work = move || {
+        // A thread cannot be stopped, and this shows that it has not.
+        let _running = context;
+        span.in_scope(function)
+    };
+    tokio::task::spawn_blocking(work).await.map_err(|error| match error.try_into_panic() {
         Ok(panic) => std::panic::resume_unwind(panic),
         Err(_) => ToolError::cut_short("The program is shutting down."),
     })

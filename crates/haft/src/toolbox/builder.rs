@@ -138,6 +138,7 @@ impl ToolboxBuilder {
                 .unwrap_or(DEFAULT_CONCURRENT_READS)
                 .max(1),
             generation: Default::default(),
+            stragglers: Default::default(),
         })))
     }
 }

@@ -27,6 +27,8 @@ pub(super) struct Key {
     caller: Arc<Caller>,
     /// Set for a caller without an id, whose entries last one run.
     run: Option<Arc<str>>,
+    /// Tells one run's own state, such as a tenant, from another's.
+    states: u64,
     /// Canonical JSON.
     arguments: String,
 }
@@ -34,7 +36,11 @@ pub(super) struct Key {
 /// Counts the starts and ends of writes. It is part of each key, so a read that overlaps a
 /// write stores its result where no later call looks.
 #[derive(Default)]
-pub(super) struct Generation(AtomicU64);
+pub(super) struct Generation {
+    own: AtomicU64,
+    /// The count of writes elsewhere that was last reported.
+    elsewhere: AtomicU64,
+}
 
 impl ResultCache {
     pub fn new(time_to_live: Duration, max_bytes: u64) -> Self {
@@ -73,24 +79,34 @@ impl Toolbox {
         let mut arguments = arguments.clone();
         arguments.sort_all_objects();
         Key {
-            generation: self.0.generation.0.load(Ordering::SeqCst),
+            generation: self.0.generation.own.load(Ordering::SeqCst),
             caller: scope.caller.clone(),
             run: scope.caller.id.is_none().then(|| scope.run.clone()),
+            states: scope.states.identity,
             arguments: arguments.to_string(),
         }
     }
 
     /// Forgets every cached result, as a write does. Use it when something else has written.
     pub fn clear_cache(&self) {
-        self.0.generation.0.fetch_add(1, Ordering::SeqCst);
+        self.0.generation.own.fetch_add(1, Ordering::SeqCst);
         // Old entries are out of reach already. This frees their room.
         let caches = self.0.tools.iter().filter_map(|compiled| compiled.cache.as_ref());
         caches.for_each(|cache| cache.0.invalidate_all());
     }
 
+    /// For processes that share a count of their writes: clears the cache if that has changed.
+    pub fn clear_cache_if_changed(&self, writes: u64) {
+        let seen = &self.0.generation.elsewhere;
+        if seen.load(Ordering::SeqCst) != writes {
+            self.clear_cache();
+            seen.store(writes, Ordering::SeqCst);
+        }
+    }
+
     /// Clears the cache now, and again when the returned value is dropped.
     pub(super) fn begin_write(&self) -> Writing<'_> {
-        self.0.generation.0.fetch_add(1, Ordering::SeqCst);
+        self.0.generation.own.fetch_add(1, Ordering::SeqCst);
         Writing(self)
     }
 }

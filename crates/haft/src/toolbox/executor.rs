@@ -1,8 +1,11 @@
 //! Puts one reply's calls in order: reads together, writes alone.
 
 use std::{
+    collections::VecDeque,
+    convert::Infallible,
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
@@ -18,6 +21,9 @@ use crate::{
     run::{Execution, Record},
 };
 
+/// How long a halted run waits for its journal.
+const SAVE_GRACE: Duration = Duration::from_secs(2);
+
 /// What happens to a call that needs approval when nobody answers.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Unattended {
@@ -30,6 +36,8 @@ pub(crate) struct Executor<'a> {
     journal: Option<&'a mut dyn Journal>,
     unattended: Unattended,
     reads: FuturesUnordered<BoxFuture<'a, Done>>,
+    /// Reads that have ended, and are not on record yet.
+    finished: VecDeque<Done>,
     early: Early,
     /// Whether a round is taken one step at a time, and so never begun early.
     pub stepwise: bool,
@@ -40,7 +48,6 @@ pub(crate) struct Executor<'a> {
 struct Early {
     /// By position: the calls that were started.
     started: Vec<Option<Arc<ToolCall>>>,
-    finished: Vec<Done>,
     /// Whether a call that must wait has come, so that all after it wait too.
     blocked: bool,
 }
@@ -56,15 +63,32 @@ impl<'a> Executor<'a> {
             journal,
             unattended,
             reads: FuturesUnordered::new(),
+            finished: VecDeque::new(),
             early: Early::default(),
             stepwise: false,
         }
     }
 
+    /// Reads go on meanwhile. Once the run is halted, the journal has only a moment more.
     pub async fn save(&mut self, run: &Run, durability: Durability) -> Result<(), JournalError> {
-        match &mut self.journal {
-            Some(journal) => journal.save(run, durability).await,
-            None => Ok(()),
+        let Some(journal) = &mut self.journal else { return Ok(()) };
+        let (reads, finished) = (&mut self.reads, &mut self.finished);
+        let keep_reading = async {
+            while let Some(done) = reads.next().await {
+                finished.push_back(done);
+            }
+            std::future::pending::<Infallible>().await
+        };
+        let halt = self.invoker.halt;
+        let give_up = async {
+            halt.fired().await;
+            Box::pin(tokio::time::sleep(SAVE_GRACE)).await;
+        };
+        tokio::select! {
+            biased;
+            saved = journal.save(run, durability) => saved,
+            () = give_up => Err("the journal did not answer before the run was stopped".into()),
+            never = keep_reading => match never {},
         }
     }
 
@@ -90,13 +114,14 @@ impl<'a> Executor<'a> {
         while !self.reads.is_empty()
             && let Poll::Ready(Some(done)) = self.reads.poll_next_unpin(context)
         {
-            self.early.finished.push(done);
+            self.finished.push_back(done);
         }
     }
 
     /// Drops whatever was started for a reply that will not be used.
     pub fn drop_early(&mut self) {
         self.early = Early::default();
+        self.finished.clear();
         if !self.reads.is_empty() {
             self.reads.clear();
         }
@@ -117,8 +142,8 @@ impl<'a> Executor<'a> {
         if !self.early.started.iter().enumerate().all(unchanged) {
             self.drop_early();
         }
-        let Early { started, finished, .. } = std::mem::take(&mut self.early);
-        for done in finished {
+        let started = std::mem::take(&mut self.early).started;
+        while let Some(done) = self.finished.pop_front() {
             self.settle(done, run, Durability::Crash).await?;
         }
 
@@ -247,7 +272,11 @@ impl<'a> Executor<'a> {
 
     /// Says whether there was one.
     async fn wait_for_a_read(&mut self, run: &mut Run) -> Result<bool, JournalError> {
-        let Some(done) = self.reads.next().await else { return Ok(false) };
+        let done = match self.finished.pop_front() {
+            Some(done) => Some(done),
+            None => self.reads.next().await,
+        };
+        let Some(done) = done else { return Ok(false) };
         self.settle(done, run, Durability::Crash).await.map(|()| true)
     }
 

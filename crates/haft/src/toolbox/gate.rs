@@ -1,11 +1,12 @@
 //! Decides whether a call may run: offered? valid? approved?
 
+use jsonschema::json::cmp::equal;
 use serde_json::Value;
 
 use super::{Compiled, Toolbox};
 use crate::{
-    CallId, Decision, Definition, Effect, Outcome, Pending, Run, Scope, ToolCall, ToolResult,
-    run::Trust,
+    CallId, Decision, Effect, Outcome, Pending, Run, Scope, Tool, ToolCall, ToolResult,
+    run::{CallRef, Trust},
     text::{near_names, preview, quoted},
 };
 
@@ -41,9 +42,7 @@ impl Toolbox {
         let refuse = |outcome, text| Verdict::Refuse(ToolResult::new(outcome, text), effect);
 
         if slot.is_some_and(|slot| slot.began) {
-            let result = ToolResult::unknown(
-                "The program stopped during this call, which may still be running.",
-            );
+            let result = ToolResult::unknown("The program stopped during this call.");
             return Verdict::Refuse(result, effect);
         }
         if let Some(Decision::Deny(reason)) = slot.and_then(|slot| slot.decision.as_ref()) {
@@ -63,18 +62,30 @@ impl Toolbox {
             return refuse(Outcome::NotRun, skipped_after(failed));
         }
 
-        let approved = slot.filter(|slot| slot.decision.is_some()).and_then(|s| s.asked.as_deref());
-        let reason = match approved {
-            Some(approved) => changes_since(approved, tool, Some(&admitted.arguments)),
-            None => reason_to_ask(compiled, &run.trust),
+        let repeats = repeated_call(compiled, &admitted.arguments, &run.trust);
+        let reason = match (slot.and_then(|slot| slot.approved()), repeats) {
+            (Some(approved), _) => {
+                changes_since(approved, &compiled.tool, Some(&admitted.arguments))
+            }
+            (None, Some(earlier)) => Some(repeat_of(earlier, run)),
+            (None, None) => reason_to_ask(compiled, &run.trust),
         };
         let Some(reason) = reason else { return Verdict::Run(admitted) };
-        let (name, arguments, identity) = (tool.name.clone(), admitted.arguments, tool.identity());
+        let mut pending = Pending {
+            call: id,
+            name: tool.name.clone(),
+            arguments: admitted.arguments,
+            reason,
+            tool: compiled.tool.identity(),
+            repeats: repeats.cloned(),
+        };
         // A question that is still open stays as it was put, since it may say what has changed.
-        let open = slot.and_then(|slot| slot.pending());
-        let open = open.filter(|open| open.arguments == arguments && open.tool == identity);
-        let reason = open.map_or(reason, |open| open.reason.clone());
-        Verdict::Ask(Pending { call: id, name, arguments, reason, tool: identity }, tool.effect)
+        if let Some(open) = slot.and_then(|slot| slot.pending())
+            && changes_since(open, &compiled.tool, Some(&pending.arguments)).is_none()
+        {
+            pending.reason.clone_from(&open.reason);
+        }
+        Verdict::Ask(pending, tool.effect)
     }
 
     fn unknown_tool(&self, name: &str, scope: &Scope) -> String {
@@ -111,19 +122,40 @@ fn validate<'a>(compiled: &'a Compiled, call: &ToolCall) -> Result<Admitted<'a>,
     Ok(Admitted { compiled, arguments, repairs })
 }
 
+/// The call with an unknown outcome that these arguments would repeat.
+fn repeated_call<'a>(
+    compiled: &'a Compiled,
+    arguments: &Value,
+    trust: &'a Trust,
+) -> Option<&'a CallRef> {
+    let is_same = |earlier: &ToolCall| {
+        validate(compiled, earlier).is_ok_and(|earlier| equal(&earlier.arguments, arguments))
+    };
+    let mut doubts = trust.doubts.about(&compiled.tool.definition.name);
+    doubts.find(|doubt| is_same(&doubt.call)).map(|doubt| &doubt.place)
+}
+
+fn repeat_of(earlier: &CallRef, run: &Run) -> String {
+    if earlier.run == run.id {
+        format!("it repeats call {}, which has an unknown outcome", earlier.call)
+    } else {
+        format!("it repeats a call of run {}, which has an unknown outcome", earlier.run)
+    }
+}
+
 fn reason_to_ask(compiled: &Compiled, trust: &Trust) -> Option<String> {
     let tool = compiled.tool.definition();
     if !tool.has_consequences() {
         return None;
     }
-    if tool.writes() && trust.doubts(&tool.name) {
-        return Some(format!("the last call of `{}` has an unknown outcome", tool.name));
+    if let Some(doubt) = trust.doubts.about(&tool.name).find(|doubt| doubt.holds_whole_tool) {
+        return Some(format!("call {} of this tool has an unknown outcome", doubt.place.call));
     }
     if compiled.allowed {
         return None;
     }
     if let Some(standing) = trust.standing_approval(&tool.name) {
-        return changes_since(standing, tool, None);
+        return changes_since(standing, &compiled.tool, None);
     }
     let seen = trust
         .untrusted_source()
@@ -137,11 +169,7 @@ fn reason_to_ask(compiled: &Compiled, trust: &Trust) -> Option<String> {
 }
 
 /// Says what is no longer as a person approved it, if anything is.
-fn changes_since(
-    approved: &Pending,
-    tool: &Definition,
-    arguments: Option<&Value>,
-) -> Option<String> {
+fn changes_since(approved: &Pending, tool: &Tool, arguments: Option<&Value>) -> Option<String> {
     let identity = tool.identity();
     let parts = identity.as_object().into_iter().flatten();
     let parts = parts.map(|(part, now)| (part.as_str(), &approved.tool[part], now));
@@ -167,7 +195,7 @@ fn denial(reason: &str) -> String {
 
 fn skipped_after(failed: &ToolCall) -> String {
     format!(
-        "Not run, because an earlier write in this reply ({}) did not succeed. Make this call \
+        "Not run, because an earlier call in this reply ({}) did not succeed. Make this call \
          again if it still makes sense.",
         quoted([&failed.name])
     )

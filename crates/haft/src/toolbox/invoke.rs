@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// How long a tool that listens for cancellation has to return what it has.
-const GRACE: Duration = Duration::from_secs(1);
+const GRACE: Duration = Duration::from_secs(3);
 const MAX_WAITING_REPORTS: usize = 64;
 const FIRST_RETRY_WAIT: Duration = Duration::from_millis(100);
 const MAX_RETRY_WAIT: Duration = Duration::from_secs(5);
@@ -86,6 +86,10 @@ impl Invoker<'_> {
         let _writing = tool.writes().then(|| self.toolbox.begin_write());
 
         let work = async {
+            if tool.writes() && !Box::pin(self.wait_for_stragglers(tool.timeout)).await {
+                let text = "Not run: an earlier write that was cut short is still running.";
+                return Raw::new(Outcome::NotRun, text.into());
+            }
             match self.toolbox.hooks() {
                 [] => self.call(id, compiled, arguments).await,
                 _ => Box::pin(self.call_with_hooks(id, compiled, arguments)).await,
@@ -118,6 +122,11 @@ impl Invoker<'_> {
             cached: done.execution.cached,
         });
         done
+    }
+
+    /// Says whether the run's earlier writes all ended in time.
+    async fn wait_for_stragglers(self, limit: Duration) -> bool {
+        self.bounded(limit, self.toolbox.0.stragglers.wait_for(&self.scope.run)).await.is_ok()
     }
 
     async fn call_with_hooks(self, id: CallId, compiled: &Compiled, arguments: Value) -> Raw {
@@ -208,7 +217,7 @@ impl Invoker<'_> {
             self.listener.0.map(|_| mpsc::channel(MAX_WAITING_REPORTS)).unzip();
         let context =
             Context::new(id, self.scope.clone(), tool.definition.clone(), secrets, reporter);
-        let mut running = CancelOnDrop(Some(&context));
+        let mut running = CancelOnDrop { context: Some(&context), toolbox: self.toolbox };
         let mut work = pin!(async {
             let mut work = (tool.handler)(arguments, context.clone());
             let Some(mut reports) = reports else { return work.await };
@@ -224,7 +233,7 @@ impl Invoker<'_> {
 
         let interruption = match self.bounded(tool.definition.timeout, &mut work).await {
             Ok(outcome) => {
-                running.0 = None;
+                running.context = None;
                 return match returns {
                     Some(returns) => returns.check(outcome?, tool.definition()),
                     None => outcome,
@@ -294,12 +303,17 @@ impl Raw {
 
 /// Tells a tool that nobody waits for it any more, however the waiting ended. A blocking tool
 /// cannot be dropped, so this is all that reaches it.
-struct CancelOnDrop<'a>(Option<&'a Context>);
+struct CancelOnDrop<'a> {
+    context: Option<&'a Context>,
+    toolbox: &'a Toolbox,
+}
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        if let Some(context) = self.0 {
-            context.cancellation().cancel();
+        let Some(context) = self.context else { return };
+        context.cancellation().cancel();
+        if context.tool().writes() {
+            self.toolbox.0.stragglers.add(context.run.clone(), context.liveness());
         }
     }
 }

@@ -9,6 +9,7 @@ mod gate;
 mod halt;
 mod invoke;
 mod session;
+mod stragglers;
 
 use std::{
     fmt,
@@ -30,6 +31,7 @@ use crate::{
 use cache::{Generation, ResultCache};
 use catalog::Catalog;
 use finish::Returns;
+use stragglers::Stragglers;
 
 /// How many distinct sets of tools stay encoded.
 const MAX_OFFERS: usize = 64;
@@ -58,6 +60,7 @@ struct Inner {
     approver: Option<Box<dyn Approver>>,
     max_concurrent_reads: usize,
     generation: Generation,
+    stragglers: Stragglers,
 }
 
 /// A tool that is ready to be called.

@@ -75,7 +75,7 @@ async fn after_a_write_that_fails_later_writes_do_not_run() {
             .and_call("read", json!({}));
         let (_, run) = drive(log.agent([reply, done()])).await;
         assert_eq!(outcomes(&run), [outcome, NotRun, Succeeded]);
-        assert_has!(results(&run)[1].text(), "an earlier write");
+        assert_has!(results(&run)[1].text(), "an earlier call");
         assert_eq!(log.started(), ["write", "read"]);
     }
 }

@@ -3,7 +3,9 @@
 use std::{collections::HashSet, time::Duration};
 
 use haft::{
-    Agent, CancellationToken, Decision, Limits, Message, Outcome, Run, StopReason, json,
+    Agent, CancellationToken, Decision, Limits, Message, Outcome, Run, StopReason, async_trait,
+    journal::{Durability, Journal, JournalError},
+    json,
     model::{Finish, ModelError, ModelErrorKind, Response, Scripted},
 };
 use haft_testkit::Wire;
@@ -18,6 +20,8 @@ enum Upset {
     Drop(u64),
     /// Keeps only this share, in percent, of the records that the drive made.
     Crash(usize),
+    /// Dies after this many milliseconds, and goes on from what the journal holds.
+    Kill(u64),
 }
 
 type Call = (&'static str, &'static str, u64);
@@ -43,28 +47,54 @@ fn upsets() -> impl Strategy<Value = Vec<(Upset, bool)>> {
         Just(Upset::None),
         (0..60u64).prop_map(Upset::Cancel),
         (0..60u64).prop_map(Upset::Drop),
-        (0..100usize).prop_map(Upset::Crash)
+        (0..100usize).prop_map(Upset::Crash),
+        (0..60u64).prop_map(Upset::Kill),
     ];
     vec((upset, any::<bool>()), 1..8)
 }
 
-/// Each call's label says its tool, its place, and whether its reply may be used.
+/// A journal that takes time, so that upsets land inside saves too.
+struct Disk(Run);
+
+#[async_trait]
+impl Journal for Disk {
+    async fn save(&mut self, run: &Run, _: Durability) -> Result<(), JournalError> {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        self.0 = reloaded(run);
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        Ok(())
+    }
+}
+
+/// Each call's label says its tool, its place, whether the model had been sent a stranger's
+/// words, and whether its reply may be used.
 fn model(replies: Vec<(Vec<Call>, Option<Finish>)>) -> Scripted {
     let mut replies = replies.into_iter().enumerate();
-    Scripted::from_fn(move |_| {
+    Scripted::from_fn(move |request| {
+        let mut seen = request.messages.iter().flat_map(Message::calls_and_results);
+        let steered = seen.any(|(call, result)| {
+            let text = result.text();
+            call.name == "inbox" && (text.starts_with("inbox") || text.starts_with("it failed"))
+        });
+        let steered = if steered { "steered" } else { "free" };
         let Some((number, (calls, finish))) = replies.next() else { return Ok(done()) };
         let finish = finish.ok_or_else(|| ModelError::new(ModelErrorKind::Unavailable, "down"))?;
         let usable = matches!(finish, Finish::Complete | Finish::Paused);
         let add = |reply: Response, (position, (tool, then, ms)): (usize, Call)| {
-            reply.and_call(tool, json!({"n": format!("{tool} {number}.{position} {usable}"), "then": then, "ms": ms}))
+            reply.and_call(tool, json!({"n": format!("{tool} {number}.{position} {steered} {usable}"), "then": then, "ms": ms}))
         };
         Ok(calls.into_iter().enumerate().fold(Response::text("So."), add).ending(finish))
     })
 }
 
-async fn drive_with(upset: &Upset, agent: &Agent, run: &mut Run, log: &Log) {
+async fn drive_with(upset: &Upset, agent: &Agent, run: &mut Run, log: &Log, journaled: bool) {
     let (before, token) = (run.entries().len(), CancellationToken::new());
-    let driver = agent.drive(run).cancel_on(token.clone()).into_future();
+    let mut disk = Disk(run.clone());
+    let mut driver = agent.drive(run).cancel_on(token.clone());
+    if journaled {
+        driver = driver.journal(&mut disk);
+    }
+    let driver = driver.into_future();
     let after = |ms| tokio::time::sleep(Duration::from_millis(ms));
     match *upset {
         Upset::Cancel(ms) => {
@@ -73,10 +103,15 @@ async fn drive_with(upset: &Upset, agent: &Agent, run: &mut Run, log: &Log) {
                 token.cancel()
             })
         }
-        Upset::Drop(ms) => tokio::select! { biased; _ = driver => {}, () = after(ms) => {} },
+        Upset::Drop(ms) | Upset::Kill(ms) => {
+            tokio::select! { biased; _ = driver => {}, () = after(ms) => {} }
+        }
         Upset::None | Upset::Crash(_) => _ = driver.await,
     }
     assert!(run.stop().is_some(), "every run ends with a named reason");
+    if journaled && matches!(upset, Upset::Kill(_)) {
+        *run = disk.0;
+    }
     if let Upset::Crash(share) = *upset {
         let kept = before + (run.entries().len() - before) * share / 100;
         // What happened after the crash did not happen.
@@ -137,15 +172,17 @@ fn check_effects(log: &Log, approved: &HashSet<String>) {
             label.ends_with("true") || ["read", "inbox"].contains(&tool),
             "{label} is from a discarded reply"
         );
-        assert!(tool != "destroy" || approved.contains(label), "{label} was not approved");
+        let is_steered = label.contains("steered") && ["write", "fetch"].contains(&tool);
+        let needs_approval = tool == "destroy" || is_steered;
+        assert!(!needs_approval || approved.contains(label), "{label} was not approved");
     }
 }
 
 proptest! {
-    #![proptest_config(seeded(400))]
+    #![proptest_config(seeded(600))]
 
     #[test]
-    fn the_invariants_hold(replies in replies(), upsets in upsets(), stream: bool) {
+    fn the_invariants_hold(replies in replies(), upsets in upsets(), stream: bool, journaled: bool) {
         let log = Log::default();
         let strict = haft::Tool::new("strict", "Takes nothing.", haft::Effect::Write, json!({}), |_, _| async { Ok("it saw invalid arguments") });
         let limits = Limits { max_rounds: 6, ..Limits::default() };
@@ -153,7 +190,7 @@ proptest! {
         let (mut run, mut approved) = (prompted(), HashSet::new());
         for (upset, approve) in upsets {
             let earlier = run.messages().to_vec();
-            with_paused_clock(drive_with(&upset, &agent, &mut run, &log));
+            with_paused_clock(drive_with(&upset, &agent, &mut run, &log, journaled));
             check_history(&run, &earlier);
             check_effects(&log, &approved);
 
@@ -164,11 +201,11 @@ proptest! {
                     run.decide(question.call, if approve { Decision::Approve } else { Decision::Deny(String::new()) }).unwrap();
                 }
                 (Some(StopReason::Waiting) | None, _) => {}
- (Some(_), _) => {
+                (Some(_), _) => {
                     prop_assert!(run.calls().all(|(.., result)| result.is_some()));
                     run.prompt("Go on.");
                 }
-                            }
+            }
         }
     }
 }

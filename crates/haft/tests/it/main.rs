@@ -19,3 +19,4 @@ mod transport;
 mod trust;
 mod turns;
 mod validation;
+mod writes;
