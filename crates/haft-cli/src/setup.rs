@@ -108,7 +108,9 @@ impl Setup {
         if let (Some(api), _) = self.connection.model(&mut manifest.environment)? {
             self.connection.base_url(api, &mut manifest.environment)?;
         }
-        Ok(manifest.environment.secrets()?)
+        let secrets = manifest.environment.secrets()?;
+        crate::terminal::mask_output(secrets.clone());
+        Ok(secrets)
     }
 
     /// What it takes to write the run's requests, in its own dialect or another.

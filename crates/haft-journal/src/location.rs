@@ -46,10 +46,15 @@ impl Location {
         let Self::File(path) = self else { return Ok(self) };
         create_private_folder(path.parent().unwrap_or(&path))?;
         // Only a new file is opened: closing one would drop this process's SQLite locks on it.
-        match private_file().create_new(true).open(&path) {
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(Error::file(path)(error)),
-            _ => path.canonicalize().map(Self::File).map_err(Error::file(path)),
+        if let Err(error) = private_file().create_new(true).open(&path)
+            && error.kind() != ErrorKind::AlreadyExists
+        {
+            return Err(Error::file(path)(error));
         }
+        let path = path.canonicalize().map_err(Error::file(path))?;
+        // The ready tools know a journal by this folder, and keep it from the model.
+        create_private_folder(&path.with_added_extension("locks"))?;
+        Ok(Self::File(path))
     }
 
     pub(crate) fn url(&self) -> String {

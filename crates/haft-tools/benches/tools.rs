@@ -74,6 +74,29 @@ async fn shell(root: &Path) -> Outcome {
     Ok(())
 }
 
+async fn command(root: &Path) -> Outcome {
+    println!("| a `read` command | unconfined ms | confined | added |\n|---|--:|--:|--:|");
+    for elements in [&["true"][..], &["grep", "-rc", "main", "/usr/include"], &["git", "--version"]]
+    {
+        let command = haft_tools::Command::new(elements.iter().copied()).folder(root);
+        let tool = |command: haft_tools::Command, name| {
+            command.into_tool(name, "Reads.", Effect::Read, json!({}))
+        };
+        let toolbox =
+            toolbox([tool(command.clone().unconfined(), "free")?, tool(command, "confined")?])?;
+        let time = async |name| call(&toolbox, name, json!({})).await;
+        let [free, confined] =
+            medians_ms(201, async || time("free").await, async || time("confined").await).await?;
+        println!(
+            "| `{}` | {free:.2} | {confined:.2} | {:.2} |",
+            elements.join(" "),
+            confined - free
+        );
+    }
+    println!();
+    Ok(())
+}
+
 async fn search(tree: &Path) -> Outcome {
     let toolbox = toolbox(Files::new(tree).into_tools(Effect::Read)?)?;
     let files = Command::new("rg")
@@ -97,6 +120,7 @@ async fn search(tree: &Path) -> Outcome {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Outcome {
+    command(tempfile::tempdir()?.path()).await?;
     shell(tempfile::tempdir()?.path()).await?;
     let cargo = std::env::var_os("CARGO_HOME")
         .map(PathBuf::from)

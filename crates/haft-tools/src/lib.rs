@@ -25,6 +25,8 @@ mod error;
 mod files;
 #[cfg(feature = "http")]
 mod http;
+#[cfg(any(feature = "command", feature = "files"))]
+mod links;
 #[cfg(feature = "command")]
 mod process;
 #[cfg(any(feature = "command", feature = "files"))]
@@ -48,9 +50,11 @@ pub use files::Files;
 #[cfg(feature = "http")]
 pub use http::Http;
 #[cfg(feature = "command")]
-pub use process::Service;
+pub use links::link_within;
 #[cfg(feature = "command")]
-pub use protected::link_within;
+pub use process::Service;
+#[cfg(any(feature = "command", feature = "files"))]
+pub use protected::Protected;
 #[cfg(feature = "command")]
 pub use sandbox::{ResourceLimits, Sandbox};
 #[cfg(feature = "shell")]

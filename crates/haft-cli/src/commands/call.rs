@@ -21,7 +21,7 @@ pub async fn call(Call { tool, arguments, file, identity, allow, format }: Call)
     let mut entry = json!({"name": call.name, "arguments": call.arguments});
 
     let (mut signals, mut run) = (Signals::listen()?, Run::new(caller));
-    let progress = Progress::new(false, Default::default());
+    let progress = Progress::new(false);
     let show = |event| {
         if let Event::Progress { .. } = event {
             progress.show(event);

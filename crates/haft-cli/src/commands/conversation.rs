@@ -50,13 +50,10 @@ impl Conversation {
 
     /// Drives the run until it stops, and prints how it did.
     pub async fn take_turn(&mut self) -> Result {
-        let Prepared { output, secrets, .. } = &self.prepared;
+        let Prepared { output, .. } = &self.prepared;
         let answered_before =
             self.run.stop().is_some_and(|stop| stop.reason == StopReason::Answered);
-        let progress = Progress::new(
-            !self.format.json && output.is_none() && !answered_before,
-            secrets.clone(),
-        );
+        let progress = Progress::new(!self.format.json && output.is_none() && !answered_before);
         let cancellation = CancellationToken::new();
         let driver =
             self.prepared.drive(&mut self.run, &mut self.journal).cancel_on(cancellation.clone());
@@ -64,7 +61,7 @@ impl Conversation {
         let (stop, signal) = self.signals.cancelling(&cancellation, driving).await;
         self.terminated |= signal == Some(Received::Terminate);
         let prints_text = output.is_none() && !progress.has_shown_the_answer();
-        Outcome { run: &self.run, stop, format: self.format, prints_text, secrets }.print()
+        Outcome { run: &self.run, stop, format: self.format, prints_text }.print()
     }
 
     pub async fn close(self) {

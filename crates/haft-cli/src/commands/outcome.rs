@@ -1,6 +1,6 @@
 //! Prints how a run stopped.
 
-use haft::{Run, Secrets, Stop, StopReason};
+use haft::{Run, Stop, StopReason};
 
 use crate::{
     arguments::Format,
@@ -15,7 +15,6 @@ pub struct Outcome<'a> {
     pub format: Format,
     /// Whether the model's text is the answer, and is not on the screen yet.
     pub prints_text: bool,
-    pub secrets: &'a Secrets,
 }
 
 impl Outcome<'_> {
@@ -51,8 +50,8 @@ impl Outcome<'_> {
             text +=
                 &format!("Go on with `haft resume {id} --approve {call}` or `--deny {call}`.\n");
         } else if stop.reason != StopReason::Answered {
-            let detail = self.secrets.mask(&stop.detail);
-            text += &format!("{ERROR}stopped ({}):{ERROR:#} {}\n", stop.reason, visible(&detail));
+            let detail = &stop.detail;
+            text += &format!("{ERROR}stopped ({}):{ERROR:#} {}\n", stop.reason, visible(detail));
             if stop.reason != StopReason::JournalError {
                 text += &format!("`haft resume {id}` goes on from there.\n");
             }

@@ -29,6 +29,7 @@ pub async fn serve(
     };
     let toolbox = manifest.toolbox(&allow.globs)?;
     let secrets = manifest.environment.secrets()?;
+    terminal::mask_output(secrets.clone());
     let doubts = store.doubts(&secrets).await?;
     let recorder = Recorder::new(store.clone(), Value::Null, secrets);
     let (journals, shutdown) = (recorder.clone(), CancellationToken::new());

@@ -61,8 +61,11 @@ impl Loader {
             .ok_or_else(|| format!("`[files]` needs an `effect`: {EFFECTS}"))
             .at(declared)?
             .0;
-        let tools =
-            Files::new(self.granted(root)?).protect(&self.protected).into_tools(effect).at(root)?;
+        let mut tools = Files::new(self.granted(root)?).protect(self.protected.clone());
+        for path in &files.readable {
+            tools = tools.readable(self.granted(path)?);
+        }
+        let tools = tools.into_tools(effect).at(declared)?;
         Ok(tools.into_iter().map(|tool| files.settings().apply(self.fingerprinted(tool))).collect())
     }
 
@@ -72,7 +75,7 @@ impl Loader {
         let bytes = |mib: NonZeroU32| u64::from(mib.get()) << 20;
         let mut sandbox = Sandbox::new(root.unwrap_or_else(|| self.folder.clone()))
             .network(declared.network)
-            .protect(&self.protected)
+            .protect(self.protected.clone())
             .limits(ResourceLimits {
                 memory: limits.memory_mib.map_or(default.memory, bytes),
                 processes: limits.processes.map_or(default.processes, |count| count.get().into()),

@@ -6,12 +6,17 @@ use serde::{Serialize, de::DeserializeOwned};
 use toml::Spanned;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::fault::{At, Fault};
+use super::{
+    credentials::{self, Part},
+    fault::{At, Fault},
+};
 
 /// The variables that a manifest has read.
 #[derive(Clone, Default)]
 pub struct Environment {
     values: IndexMap<String, String>,
+    /// Each under a name of its own, which its mask shows.
+    secrets: IndexMap<String, String>,
     /// The names read since the last fingerprint.
     recent: IndexSet<String>,
 }
@@ -29,9 +34,13 @@ impl Environment {
     ) -> Result<String, String> {
         let unset = |name: &str| format!("the environment variable {name} is not set");
         // The braces that `$${NAME}` leaves are text too.
-        substitute(text, &encode, |name| {
+        let expanded = substitute(text, &encode, |name| {
             self.read(name).map(|value| encode(&value)).ok_or_else(|| unset(name))
-        })
+        })?;
+        if expanded.contains("://") && !expanded.contains(char::is_whitespace) {
+            self.conceal_parts("a URL", credentials::in_address(&expanded));
+        }
+        Ok(expanded)
     }
 
     /// Text that expands to itself.
@@ -41,13 +50,45 @@ impl Environment {
 
     pub fn read(&mut self, name: &str) -> Option<String> {
         let value = self.values.get(name).cloned().or_else(|| std::env::var(name).ok())?;
-        self.conceal(name, &value);
+        self.note(name, name, &value);
         self.recent.insert(name.to_owned());
         Some(value)
     }
 
-    pub fn conceal(&mut self, name: &str, value: &str) {
+    /// Takes note of a value that is given under `key`, and of any credential in it.
+    pub fn note(&mut self, name: &str, key: &str, value: &str) {
         self.values.insert(name.to_owned(), value.to_owned());
+        let parts = credentials::parts(value.trim());
+        if credentials::is_credential(key, value.trim()) {
+            self.conceal(name, value);
+        }
+        self.conceal_parts(name, parts);
+    }
+
+    /// Takes note of any credential in a header or a parameter.
+    pub fn note_field(&mut self, owner: &str, key: &str, value: &str) {
+        self.conceal_parts(owner, credentials::whole_or_parts(key, value.trim()));
+    }
+
+    /// Masks a value, whatever it looks like.
+    pub fn conceal(&mut self, name: &str, value: &str) {
+        self.secrets.insert(name.to_owned(), value.to_owned());
+    }
+
+    fn conceal_parts(&mut self, owner: &str, parts: Vec<Part>) {
+        for Part { kind, text } in parts {
+            let is_placeholder = text.starts_with('{') && text.ends_with('}');
+            if is_placeholder || self.secrets.values().any(|known| *known == text) {
+                continue;
+            }
+            let variable = self.values.iter().find(|(_, value)| **value == text);
+            let name =
+                variable.map_or_else(|| format!("{kind} of {owner}"), |(name, _)| name.clone());
+            let mut names =
+                std::iter::once(name.clone()).chain((2..).map(|n| format!("{name}, {n}")));
+            let free = names.find(|name| !self.secrets.contains_key(name));
+            self.conceal(&free.unwrap_or_default(), &text);
+        }
     }
 
     /// Names the variables read since the last time, each with 16 bits of its hash: enough to
@@ -58,11 +99,11 @@ impl Environment {
         self.recent.drain(..).map(mark).collect()
     }
 
-    /// All that was read, and the vendors' keys.
+    /// The credentials in all that was read, and the vendors' keys.
     pub fn secrets(&self) -> Result<Secrets, BuildError> {
         let mut all = self.clone();
         Api::ALL.into_iter().filter_map(Api::key_variable).for_each(|name| _ = all.read(name));
-        Secrets::new(all.values)
+        Ok(Secrets::new(all.secrets)?.with_settings(all.values))
     }
 }
 

@@ -61,6 +61,7 @@ pub struct File {
     pub headers: IndexMap<String, Text>,
     pub request: Option<Spanned<serde_json::Map<String, Value>>>,
     pub allow: Vec<Text>,
+    pub secrets: Vec<Text>,
     pub limits: Limits,
     pub tools: IndexMap<Text, Tool>,
     pub shell: Option<Spanned<Shell>>,
@@ -109,6 +110,7 @@ with_settings! {
         pub command: Option<Spanned<Elements>>,
         pub env: Variables,
         pub sandbox: Option<Switch<Sandbox>>,
+        pub network: Option<bool>,
         pub sql: Option<Spanned<Sql>>,
         pub http: Option<Spanned<Http>>,
         pub email: Option<Spanned<Email>>,
@@ -147,6 +149,7 @@ with_settings! {
 with_settings! {
     pub struct Files {
         pub root: Option<Text>,
+        pub readable: Vec<Text>,
     }
 }
 

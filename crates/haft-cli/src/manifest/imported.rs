@@ -13,7 +13,6 @@ use super::{
     Loader,
     fault::{At, Fault},
     format::Text,
-    tool::code_fingerprint,
 };
 use crate::files;
 
@@ -99,8 +98,7 @@ impl Loader {
             }
         }
         // The entry itself may hold keys, and a binding is stored.
-        let mut binding =
-            format!("imported {:08x}", xxh3_64(written.to_string().as_bytes()) as u32);
+        let binding = format!("imported {:08x}", xxh3_64(written.to_string().as_bytes()) as u32);
         let (client, program) = match (&entry.command, &entry.url) {
             _ if entry.kind.eq_ignore_ascii_case("sse") => {
                 return Err("the old SSE transport is not supported; use its Streamable HTTP address, which often ends in /mcp".into());
@@ -109,11 +107,14 @@ impl Loader {
                 let words = std::iter::once(json!(program)).chain(entry.args);
                 let words: Vec<_> =
                     words.map(|word| self.expand_as_editors_do(&word)).collect::<Result<_, _>>()?;
+                for (before, word) in words.iter().zip(&words[1..]) {
+                    let option = if before.starts_with('-') { before } else { "argument" };
+                    self.environment.note_field(name.get_ref(), option, word);
+                }
                 let folder = self.expand_as_editors_do(&entry.cwd.unwrap_or_default().into())?;
                 let folder = self.folder.join(folder);
                 let command = Command::new(&words).folder(&folder);
-                binding += &code_fingerprint(&command);
-                let variables = self.secret_values(&name, entry.env)?;
+                let variables = self.named_values(&name, entry.env)?;
                 let command = variables
                     .into_iter()
                     .fold(command, |command, (name, value)| command.env(name, value));
@@ -121,8 +122,9 @@ impl Loader {
             }
             (None, Some(url)) => {
                 let url = self.expand_as_editors_do(&json!(url))?;
+                self.environment.note_field(name.get_ref(), "url", &url);
                 let client =
-                    Client::http(name.get_ref(), &url, self.secret_values(&name, entry.headers)?);
+                    Client::http(name.get_ref(), &url, self.named_values(&name, entry.headers)?);
                 (client.map_err(|error| error.to_string())?, None)
             }
             (None, None) => return Err("it needs a `command` or a `url`".into()),
@@ -136,16 +138,16 @@ impl Loader {
         })
     }
 
-    /// These files hold keys in plain text, so the values are masked like any from `env`.
-    fn secret_values(
+    /// These files hold keys in plain text, beside settings.
+    fn named_values(
         &mut self,
         server: &Text,
         written: IndexMap<String, Value>,
     ) -> Result<Vec<(String, String)>, String> {
         let read = |(name, value): (String, Value)| {
             let value = self.expand_as_editors_do(&value)?;
-            let secret = value.strip_prefix("Bearer ").unwrap_or(&value);
-            self.environment.conceal(&format!("{name} of {}", server.get_ref()), secret);
+            let bare = value.strip_prefix("Bearer ").unwrap_or(&value);
+            self.environment.note(&format!("{name} of {}", server.get_ref()), &name, bare);
             Ok((name, value))
         };
         written.into_iter().filter(|(_, value)| !value.is_null()).map(read).collect()

@@ -88,9 +88,7 @@ impl Loader {
                     )),
                 }
             }
-            set_aside.iter().for_each(|tool| {
-                terminal::note(format_args!("{}", secrets.mask(&tool.to_string())))
-            });
+            set_aside.iter().for_each(|tool| terminal::note(format_args!("{tool}")));
             all_set_aside.extend(set_aside.into_iter().map(|tool| (tool, server.name.span())));
         }
         Ok(all_set_aside)
@@ -103,13 +101,11 @@ impl Loader {
                 let command =
                     Command::new(words.collect::<Result<Vec<_>, _>>()?).folder(&self.folder);
                 let command = self.with_variables(command, &table.env.0)?;
-                let binding = command_binding(elements.get_ref(), &command);
+                let binding = command_binding(elements.get_ref());
                 Ok((Client::stdio(name.get_ref(), command), binding))
             }
             (None, Some(url)) if table.env.0.is_empty() => {
-                let headers =
-                    table.headers.iter().map(|(name, value)| Ok((name, self.expand(value)?)));
-                let headers = headers.collect::<Result<Vec<_>, Fault>>()?;
+                let headers = self.headers(&table.headers)?;
                 let client = Client::http(name.get_ref(), &self.expand(url)?, headers).at(name)?;
                 Ok((client, haft::http::without_credentials(url.get_ref())))
             }
@@ -127,12 +123,14 @@ impl Loader {
 impl Declared {
     /// Gives `None` for an optional server that is not available.
     async fn connect(&self, secrets: &Secrets) -> Result<Option<Connected>, Fault> {
-        let mut client = self.client.clone().trust_annotations(self.table.trust_annotations);
+        let client = self.client.clone().trust_annotations(self.table.trust_annotations);
+        let mut client = client
+            .secrets(secrets.clone())
+            .on_failure(|text| terminal::note(format_args!("{text}")));
         if let Some(time) = self.table.start_timeout {
             client = client.start_timeout(time.0);
         }
-        match client.connect().await.map_err(|error| secrets.mask(&error.to_string()).into_owned())
-        {
+        match client.connect().await {
             Err(why) if self.table.optional => {
                 terminal::note(format_args!("{why}"));
                 Ok(None)

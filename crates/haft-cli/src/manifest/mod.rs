@@ -1,6 +1,7 @@
 //! `haft.toml`: reading it, and making its tools.
 
 mod confined;
+mod credentials;
 mod environment;
 mod fault;
 mod format;
@@ -21,7 +22,8 @@ use haft::{
     BuildError, Caller, Limits, Search, Tool, Toolbox, ToolboxBuilder, Value, provider::Api,
     text::quoted,
 };
-use indexmap::IndexSet;
+use haft_tools::Protected;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::{
     connection::parse_model,
@@ -66,7 +68,7 @@ pub struct Manifest {
 struct Loader {
     folder: PathBuf,
     /// What the model must not change.
-    protected: Vec<PathBuf>,
+    protected: Protected,
     /// The folders that sandboxed tools can write.
     shell_writes: Vec<PathBuf>,
     environment: Environment,
@@ -128,7 +130,16 @@ impl Manifest {
         // A list of servers is read later, and never quoted, since it holds keys.
         let text = if is_server_list(path) { String::new() } else { text };
         let source = Source { name: path.display().to_string(), text };
-        match Self::read(std::path::absolute(path)?, &source.text).await {
+        let path = std::path::absolute(path)?;
+        let mut loader = Loader {
+            folder: path.parent().unwrap_or(&path).to_owned(),
+            protected: Protected::default(),
+            shell_writes: Vec::new(),
+            environment: Environment::default(),
+        };
+        let read = Self::read(path, &source.text, &mut loader).await;
+        terminal::mask_output(loader.environment.secrets()?);
+        match read {
             Ok(manifest) => Ok(Self { source, ..manifest }),
             Err(fault) => Err(source.explain(fault)),
         }
@@ -145,19 +156,17 @@ impl Manifest {
         Ok(Self::default())
     }
 
-    async fn read(path: PathBuf, text: &str) -> std::result::Result<Self, Fault> {
+    async fn read(
+        path: PathBuf,
+        text: &str,
+        loader: &mut Loader,
+    ) -> std::result::Result<Self, Fault> {
         let mut file: format::File = toml::from_str(text)?;
         if is_server_list(&path) {
             let name = Environment::escape(&path.to_string_lossy());
             file.mcp_servers = Some(toml::Spanned::new(0..0, name));
         }
-        let folder = path.parent().unwrap_or(&path).to_owned();
-        let mut loader = Loader {
-            folder,
-            protected: Vec::new(),
-            shell_writes: Vec::new(),
-            environment: Environment::default(),
-        };
+        loader.declare_secrets(&file.secrets)?;
         loader.shell_writes = loader.writable_paths(&file)?;
         let imported = file
             .mcp_servers
@@ -166,22 +175,23 @@ impl Manifest {
             .transpose()?
             .unwrap_or_default();
         loader.protected = loader.protected_paths(&path, &file, &imported)?;
+        loader.explain_protection(&file)?;
 
         let model = file.model.as_ref().map(|model| parse_model(&loader.expand(model)?).at(model));
         let api = model.transpose()?.and_then(|(api, _)| api);
         file.base_url.as_ref().map(|url| loader.expand(url)).transpose()?;
         let api_key = file.api_key.as_ref().map(|key| loader.expand(key)).transpose()?;
-        api_key.iter().for_each(|key| loader.environment.conceal("api_key", key));
-        let headers =
-            file.headers.iter().map(|(name, value)| Ok((name.clone(), loader.expand(value)?)));
-        let headers = headers.collect::<std::result::Result<_, Fault>>()?;
+        api_key.iter().for_each(|key| loader.environment.note("api_key", "api_key", key));
+        let headers = loader.headers(&file.headers)?;
         let search = file.search.map_or_else(|| Some(Default::default()), |switch| switch.0);
         let globs = file.allow.iter().chain(search.iter().flat_map(|search| &search.keep));
         let globs = globs.map(|glob| Glob::new(glob.get_ref()).at(glob));
         let globs = globs.collect::<std::result::Result<Vec<_>, Fault>>()?;
         // Only `haft serve` needs the tokens, but no result may show them.
-        for caller in file.serve.callers.values() {
-            let _ = loader.expand(&caller.token);
+        for (id, caller) in &file.serve.callers {
+            if let Ok(token) = loader.expand(&caller.token) {
+                loader.environment.note_field(id, "token", &token);
+            }
         }
 
         // What has been read so far belongs to no tool.
@@ -227,7 +237,7 @@ impl Manifest {
             max_tokens: file.max_tokens.map(Into::into),
             parallel_calls: file.parallel_calls.unwrap_or(true),
             limits: file.limits.into(),
-            environment: loader.environment,
+            environment: loader.environment.clone(),
             allow: file.allow.into_iter().map(toml::Spanned::into_inner).collect(),
             tools,
             source: Source::default(),
@@ -286,6 +296,31 @@ impl Manifest {
 impl Loader {
     fn expand(&mut self, text: &toml::Spanned<String>) -> std::result::Result<String, Fault> {
         self.environment.expand(text.get_ref()).at(text)
+    }
+
+    fn declare_secrets(&mut self, names: &[format::Text]) -> std::result::Result<(), Fault> {
+        for name in names {
+            if name.get_ref().contains(['=', '$']) {
+                return Err(Fault::new("`secrets` lists only the names of variables", name));
+            }
+            if let Some(value) = self.environment.read(name.get_ref()) {
+                self.environment.conceal(name.get_ref(), &value);
+            }
+        }
+        Ok(())
+    }
+
+    fn headers(
+        &mut self,
+        written: &IndexMap<String, format::Text>,
+    ) -> std::result::Result<Vec<(String, String)>, Fault> {
+        let mut headers = Vec::new();
+        for (name, value) in written {
+            let value = self.expand(value)?;
+            self.environment.note_field("a header", name, &value);
+            headers.push((name.clone(), value));
+        }
+        Ok(headers)
     }
 
     /// A path, relative to the manifest.

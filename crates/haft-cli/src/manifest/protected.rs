@@ -1,16 +1,26 @@
 //! Lists what decides what later runs unconfined, so that no tool can change it.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use haft::Effect;
 use haft_journal::Location;
+use haft_tools::{Command, Protected};
 use toml::Spanned;
 
-use super::{Loader, fault::Fault, format, imported::Imported, values::AnyCase};
+use super::{
+    Loader,
+    fault::Fault,
+    format,
+    imported::Imported,
+    values::{AnyCase, Elements},
+};
+use crate::terminal;
 
 impl Loader {
     pub(super) fn writable_paths(&mut self, file: &format::File) -> Result<Vec<PathBuf>, Fault> {
-        let writes = |effect: Option<AnyCase>| effect.is_none_or(|effect| effect.0 != Effect::Read);
         let shell = file.shell.iter().map(Spanned::get_ref).filter(|shell| writes(shell.effect));
         let commands = file
             .tools
@@ -34,7 +44,7 @@ impl Loader {
         manifest: &Path,
         file: &format::File,
         imported: &[Imported],
-    ) -> Result<Vec<PathBuf>, Fault> {
+    ) -> Result<Protected, Fault> {
         let mut paths = vec![manifest.to_owned()];
         paths.extend(crate::journal::location().iter().flat_map(Location::files));
         for tool in file.tools.values() {
@@ -52,22 +62,63 @@ impl Loader {
             }
         }
         paths.extend(file.mcp_servers.as_ref().map(|path| self.path(path)).transpose()?);
-        let commands = file.tools.values().map(|tool| &tool.command);
-        for elements in commands.chain(file.mcp.values().map(|server| &server.command)).flatten() {
-            let words: Vec<_> = elements
-                .get_ref()
-                .0
-                .iter()
-                .map(|word| self.expand(word))
-                .collect::<Result<_, _>>()?;
-            paths.extend(named_by(&words, &self.folder));
+
+        // What a confined command imports can do no more harm than its arguments.
+        let mut code = Vec::new();
+        for tool in file.tools.values() {
+            let is_harmless = tool.is_confined() && !tool.has_network();
+            let named = self.named_in(&tool.command)?;
+            if is_harmless { paths.extend(named) } else { code.extend(named) }
+        }
+        for server in file.mcp.values() {
+            code.extend(self.named_in(&server.command)?);
         }
         let programs = imported.iter().flat_map(|server| &server.program);
-        paths.extend(programs.flat_map(|(words, folder)| named_by(words, folder)));
-        paths.sort_unstable();
-        paths.dedup();
-        Ok(paths)
+        code.extend(programs.flat_map(|(words, folder)| named_by(words, folder)));
+
+        let protected =
+            BTreeSet::from_iter(paths).into_iter().fold(Protected::default(), Protected::path);
+        Ok(BTreeSet::from_iter(code).into_iter().fold(protected, Protected::code))
     }
+
+    fn named_in(&mut self, command: &Option<Spanned<Elements>>) -> Result<Vec<PathBuf>, Fault> {
+        let Some(elements) = command else { return Ok(Vec::new()) };
+        let words = elements.get_ref().0.iter().map(|word| self.expand(word));
+        Ok(named_by(&words.collect::<Result<Vec<_>, _>>()?, &self.folder))
+    }
+
+    /// Tells the author what will differ from what they may expect.
+    pub(super) fn explain_protection(&mut self, file: &format::File) -> Result<(), Fault> {
+        let by_default = |tool: &&format::Tool| tool.command.is_some() && tool.sandbox.is_none();
+        if file.tools.values().filter(by_default).any(format::Tool::is_confined)
+            && let Some(problem) = Command::confinement_problem()
+        {
+            terminal::note(format_args!(
+                "`read` commands cannot be confined here, so they count as outbound: {problem}"
+            ));
+        }
+
+        let mut writable = self.shell_writes.clone();
+        if let Some(files) = file.files.as_ref().map(Spanned::get_ref)
+            && let Some(root) = files.root.as_ref().filter(|_| writes(files.effect))
+        {
+            writable.extend(self.path(root)?.canonicalize());
+        }
+        for script in self.protected.python_scripts() {
+            if script.canonicalize().is_ok_and(|real| writable.contains(&real.with_file_name(""))) {
+                terminal::note(format_args!(
+                    "{} runs unconfined, so no tool can change the Python modules and packages \
+                     beside it; move it to a folder of its own to let them",
+                    script.display()
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn writes(effect: Option<AnyCase>) -> bool {
+    effect.is_none_or(|effect| effect.0 != Effect::Read)
 }
 
 /// The program of a command, and the files that it names.

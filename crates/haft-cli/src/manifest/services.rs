@@ -55,10 +55,14 @@ impl Loader {
         let (mut http, mut details) = (Http::new(method, self.expand_template(url)?), Vec::new());
         for (name, value) in query {
             let value = self.expand_json(value.get_ref()).at(value)?;
-            http = http.query(name, value.as_str().map_or_else(|| value.to_string(), Into::into));
+            let value = value.as_str().map_or_else(|| value.to_string(), Into::into);
+            self.environment.note_field(declaration.name.get_ref(), name, &value);
+            http = http.query(name, value);
         }
         for (name, value) in headers {
-            http = http.header(name, self.expand_template(value)?);
+            let expanded = self.expand_template(value)?;
+            self.environment.note_field(declaration.name.get_ref(), name, &expanded);
+            http = http.header(name, expanded);
             details.push(json!([name, value.get_ref()]));
         }
         if let Some(body) = body {

@@ -3,19 +3,15 @@
 use haft::{Effect, Tool, Value, json};
 use haft_tools::Command;
 use toml::Spanned;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Loader,
     environment::{shown, shown_json},
     fault::{At, Fault},
     format::{self, Text},
-    values::{EFFECTS, Elements},
+    values::{EFFECTS, Elements, Switch},
 };
 use crate::{files, terminal};
-
-/// A larger file is a program, not a script, and reading it would slow every start.
-const MAX_HASHED_BYTES: u64 = 1 << 20;
 
 /// What every kind of tool declares.
 pub struct Declaration<'a> {
@@ -72,13 +68,16 @@ impl Loader {
                 .map(|schema| self.schema(schema))
                 .transpose()?,
         };
-        let for_commands = declared.sandbox.is_some() || !declared.env.0.is_empty();
+        let for_commands =
+            declared.sandbox.is_some() || declared.network.is_some() || !declared.env.0.is_empty();
         let mut tool = match (&declared.command, &declared.sql, &declared.http, &declared.email) {
             (Some(elements), None, None, None) => {
                 self.command_tool(&declaration, elements, &declared)?
             }
             (None, ..) if for_commands => {
-                return Err(declaration.lacks("a `command`, since it has `env` or `sandbox`"));
+                return Err(
+                    declaration.lacks("a `command`, since it has `env`, `network` or `sandbox`")
+                );
             }
             (None, Some(sql), None, None) => self.sql(&declaration, sql).await?,
             (None, None, Some(http), None) => self.http(&declaration, http)?,
@@ -106,10 +105,20 @@ impl Loader {
     ) -> Result<Tool, Fault> {
         let (name, description, effect, parameters) = declaration.own()?;
         let mut command = self.command(elements.get_ref(), &declared.env.0)?;
-        let mut binding = command_binding(elements.get_ref(), &command);
-        if let Some(sandbox) = declared.sandbox.as_ref().and_then(|switch| switch.0.as_ref()) {
-            command = command.sandbox(self.sandbox(sandbox)?);
-            binding += &sandbox.as_written();
+        command = command.network(declared.network.unwrap_or_default());
+        let mut binding = command_binding(elements.get_ref());
+        match &declared.sandbox {
+            Some(Switch(Some(sandbox))) => {
+                command = command.sandbox(self.sandbox(sandbox)?);
+                binding += &sandbox.as_written();
+            }
+            Some(Switch(None)) => command = command.unconfined(),
+            None => {}
+        }
+        if declared.network == Some(false) && !declared.is_confined() {
+            let advice =
+                "only a `read` command or one with a `sandbox` can be kept off the network";
+            return Err(Fault::new(advice, declaration.name));
         }
         Ok(command.into_tool(name, description, effect, parameters).at(elements)?.binding(binding))
     }
@@ -176,17 +185,23 @@ impl format::Settings {
     }
 }
 
-/// The command as written, so without secrets, and a hash of its scripts.
-pub(super) fn command_binding(elements: &Elements, command: &Command) -> String {
-    let words: Value = elements.0.iter().map(|element| element.get_ref().as_str()).collect();
-    words.to_string() + &code_fingerprint(command)
+impl format::Tool {
+    /// Whether its command runs confined, where the kernel can do that.
+    pub fn is_confined(&self) -> bool {
+        match &self.sandbox {
+            Some(Switch(sandbox)) => sandbox.is_some(),
+            None => self.effect.is_some_and(|effect| effect.0 == Effect::Read),
+        }
+    }
+
+    pub fn has_network(&self) -> bool {
+        let sandbox = self.sandbox.as_ref().and_then(|switch| switch.0.as_ref());
+        self.network == Some(true) || sandbox.is_some_and(|sandbox| sandbox.network)
+    }
 }
 
-/// Changes with the scripts that a command runs.
-pub(super) fn code_fingerprint(command: &Command) -> String {
-    let small = |file: &std::path::PathBuf| {
-        file.metadata().is_ok_and(|about| about.len() <= MAX_HASHED_BYTES)
-    };
-    let scripts = command.code_files().into_iter().filter(small).flat_map(std::fs::read);
-    scripts.map(|code| format!(" script {:016x}", xxh3_64(&code))).collect()
+/// The command as written, so without secrets.
+pub(super) fn command_binding(elements: &Elements) -> String {
+    let words: Value = elements.0.iter().map(|element| element.get_ref().as_str()).collect();
+    words.to_string()
 }

@@ -6,15 +6,17 @@ mod input;
 mod progress;
 
 use std::{
+    borrow::Cow,
     fmt::Arguments,
     io::{self, IsTerminal, Write},
+    sync::{PoisonError, RwLock},
 };
 
 use anstyle::{AnsiColor, Style};
 pub use approver::{TerminalApprover, describe_pending};
 pub use findings::Findings;
-use haft::Value;
 pub use haft::text::{glimpse, visible};
+use haft::{Secrets, Value};
 pub use input::read_line;
 pub use progress::Progress;
 
@@ -24,9 +26,20 @@ pub const ERROR: Style = AnsiColor::Red.on_default().bold();
 pub const SUCCESS: Style = AnsiColor::Green.on_default();
 pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 
+static SECRETS: RwLock<Option<Secrets>> = RwLock::new(None);
+
+/// Masks these in all that is printed from now on.
+pub fn mask_output(secrets: Secrets) {
+    *SECRETS.write().unwrap_or_else(PoisonError::into_inner) = Some(secrets);
+}
+
+fn secrets() -> Secrets {
+    SECRETS.read().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or_default()
+}
+
 /// Writes to standard error. Whatever came from outside must have gone through [`visible`].
 pub fn progress(text: Arguments) {
-    let _ = anstream::stderr().write_all(text.to_string().as_bytes());
+    let _ = anstream::stderr().write_all(secrets().mask(&text.to_string()).as_bytes());
 }
 
 pub fn note(text: Arguments) {
@@ -35,17 +48,20 @@ pub fn note(text: Arguments) {
 
 /// Writes styled text to standard output.
 pub fn print(text: &str) -> io::Result<()> {
-    write_out(anstream::stdout(), text)
+    write_out(anstream::stdout(), &secrets().mask(text))
 }
 
 /// Prints what a model or tool wrote: exactly into a pipe, and harmlessly onto a terminal.
 pub fn print_data(text: &str) -> io::Result<()> {
-    let text = if io::stdout().is_terminal() { visible(text) } else { text.into() };
+    let text = secrets().mask(text);
+    let text = if io::stdout().is_terminal() { visible(&text) } else { Cow::from(&*text) };
     write_out(io::stdout(), &format!("{text}\n"))
 }
 
 /// Prints JSON: on one line into a pipe, and indented onto a terminal.
 pub fn print_json(value: &Value) -> io::Result<()> {
+    let mut value = value.clone();
+    secrets().mask_json(&mut value);
     let json = if io::stdout().is_terminal() { format!("{value:#}") } else { value.to_string() };
     write_out(io::stdout(), &format!("{}\n", visible(&json)))
 }

@@ -2,10 +2,13 @@
 
 use std::{
     io::{self, IsTerminal},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
-use haft::{Event, Secrets, text::duration};
+use haft::{Event, text::duration};
 
 use super::{BOLD, DIM, ERROR, SUCCESS, WARNING, glimpse, print, progress, visible};
 
@@ -14,16 +17,17 @@ const GLIMPSE: usize = 100;
 pub struct Progress {
     /// A pipe gets only the final answer, so the stream goes to standard error.
     streams_to_stdout: bool,
-    secrets: Secrets,
+    /// The last word so far, which may be half a secret.
+    held: Mutex<String>,
     mid_line: AtomicBool,
 }
 
 impl Progress {
     /// `answer_is_text` says that nothing else will be printed in place of the model's text.
-    pub fn new(answer_is_text: bool, secrets: Secrets) -> Self {
+    pub fn new(answer_is_text: bool) -> Self {
         Self {
             streams_to_stdout: answer_is_text && io::stdout().is_terminal(),
-            secrets,
+            held: Mutex::default(),
             mid_line: false.into(),
         }
     }
@@ -33,7 +37,7 @@ impl Progress {
     }
 
     pub fn show(&self, event: Event) {
-        let brief = |text: &str| glimpse(&self.secrets.mask(text), GLIMPSE);
+        let brief = |text: &str| glimpse(&super::secrets().mask(text), GLIMPSE);
         let line = match event {
             Event::Text(text) => {
                 self.mid_line.store(!text.ends_with('\n'), Relaxed);
@@ -77,9 +81,15 @@ impl Progress {
     }
 
     fn stream(&self, text: &str) {
-        match self.streams_to_stdout {
-            true => _ = print(text),
-            false => progress(format_args!("{DIM}{text}{DIM:#}")),
+        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        *held += text;
+        let Some(last) = text.rfind(|c: char| !c.is_ascii_graphic()) else { return };
+        let end = held.len() - text.len() + text.ceil_char_boundary(last + 1);
+        let text: String = held.drain(..end).collect();
+        if self.streams_to_stdout {
+            let _ = print(&text);
+        } else {
+            progress(format_args!("{DIM}{text}{DIM:#}"));
         }
     }
 

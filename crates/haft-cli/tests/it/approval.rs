@@ -172,3 +172,12 @@ fn at_a_terminal_the_whole_call_is_shown_with_nothing_hidden() {
     assert_has!(at_a_terminal(&project, &["no, wrong account"]), "Their reason: wrong account");
     assert_eq!(project.read("paid"), "");
 }
+
+#[test]
+fn a_write_waits_after_a_prompt_that_is_marked_untrusted() {
+    for (flags, status) in [(&[][..], 0), (&["--untrusted"], 3)] {
+        let server = Wire::Anthropic.script([Says::call("save", "{}"), Says::text("Saved.")]);
+        let project = Project::with_model(&server, &script_tool("save", "write", "true"));
+        project.haft(&[&["run", "Save."], flags].concat()).exits(status);
+    }
+}

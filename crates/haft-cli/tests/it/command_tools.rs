@@ -93,7 +93,7 @@ fn huge_input_and_output_do_not_block_each_other() {
 fn a_child_that_keeps_the_pipe_open_does_not_hold_up_the_result() {
     let project = Project::new(&script_tool(
         "t",
-        "read",
+        "write",
         "(until [ -e stop ] || [ ! -e haft.toml ]; do sleep 0.1; done) & echo started",
     ));
     assert_eq!(project.call("t", json!({})).exits(0).stdout, "started\n");
@@ -127,8 +127,9 @@ fn a_timeout_ends_the_whole_tree_and_returns_the_output_so_far() {
 fn an_interrupt_ends_the_whole_tree_and_the_run_can_be_resumed() {
     for signal in [Signal::INT, Signal::TERM] {
         let server = Wire::Anthropic.script([Says::call("t", "{}"), Says::text("Sorry.")]);
-        let project = Project::with_model(&server, &script_tool("t", "read", TREE));
-        let child = project.spawn(&["run", "Go.", "--json"]);
+        let project =
+            Project::with_model(&server, &(script_tool("t", "read", TREE) + "sandbox = false"));
+        let child = project.spawn(&["run", "Go.", "--json", "--no-stream"]);
         eventually("the tool has started", || project.read("pids").lines().count() == 3);
         send(signal, &child);
         let run = Ran::from_child(child).exits(130).json();
@@ -139,4 +140,100 @@ fn an_interrupt_ends_the_whole_tree_and_the_run_can_be_resumed() {
         assert_tree_ended(&project);
         assert_eq!(project.haft(&["resume", id_of(&run)]).exits(0).stdout, "Sorry.\n");
     }
+}
+
+#[test]
+fn a_value_keeps_its_place_and_a_wrappers_separator_frees_nothing() {
+    let shifted = printing("'{a}', '{b}'").call("t", json!({"b": "second"})).exits(1);
+    assert_has!(shifted.stdout, "`b` cannot be given without `a`");
+    let wrapped = printing("'--', 'sort', '{a}'").call("t", json!({"a": "-ofile"})).exits(1);
+    assert_has!(wrapped.stdout, "must not begin with `-`");
+    for options in ["'-exo', 'pipefail', '-c'", "'+o', 'posix', '-ec'", "'-co', 'pipefail'"] {
+        let manifest = script_tool("t", "read", "echo {a}").replace("'-c'", options);
+        assert_has!(Project::new(&manifest).haft(&["tools"]).exits(2).stderr, "as code");
+    }
+}
+
+#[test]
+fn a_value_cannot_climb_out_of_its_path() {
+    for element in ["'notes/{a}.md'", "'--file=notes/{a}'", "'notes/{a}{b}'"] {
+        let project = printing(element);
+        project.write("notes/deep/plan.md", "");
+        std::os::unix::fs::symlink("..", project.path("notes/up")).unwrap();
+        project.call("t", json!({"a": "deep/plan..", "b": "x"})).exits(0);
+        for climbing in ["../haft", "deep/../../haft", "up/haft"] {
+            let ran = project.call("t", json!({"a": climbing, "b": ""})).exits(1);
+            assert_has!(ran.stdout, "must stay inside");
+        }
+    }
+    printing("'notes/{a}{b}'").call("t", json!({"a": ".", "b": "./x"})).exits(1);
+    printing("'{a}.md'").call("t", json!({"a": "/etc/x"})).exits(1);
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn a_read_cannot_write_even_where_its_argument_is_code() {
+    let tool = "[tools.t]\ndescription = 'Finds.'\neffect = 'read'\n\
+        parameters = { properties = { a = {} } }\ncommand = ['sed', '-n', '{a}', 'haft.toml']\n";
+    let (confined, arguments) = (Project::new(tool), json!({"a": "1w made"}));
+    let refused = confined.call("t", arguments.clone()).exits(1).stdout;
+    assert_has!(refused, "withheld changing", "sandbox = false");
+    assert!(!confined.path("made").exists());
+
+    let unconfined = Project::new(&format!("{tool}sandbox = false"));
+    unconfined.call("t", arguments).exits(0);
+    assert_eq!(unconfined.read("made"), "[tools.t]\n");
+    for (keys, outbound) in
+        [("", false), ("network = true", true), ("network = true\noutbound = false", false)]
+    {
+        let listed = Project::new(&format!("{tool}{keys}")).haft(&["tools", "--json"]).json();
+        assert_eq!(listed[0]["outbound"], outbound, "{keys}");
+    }
+}
+
+#[test]
+fn a_write_gets_a_moment_to_clean_up_and_one_that_is_killed_is_unknown() {
+    let script = "trap 'sleep 0.2; echo cleaned > log; exit' TERM; sleep 600 & wait";
+    let project = Project::new(&format!("{}timeout = '500ms'", script_tool("t", "write", script)));
+    assert_has!(project.call("t", json!({})).exits(1).stdout, "outcome is unknown");
+    assert_eq!(project.read("log"), "cleaned\n");
+
+    let project = Project::new(&script_tool("t", "write", "sh -c 'kill -9 $$'; exit $?"));
+    assert_has!(project.call("t", json!({})).exits(1).stdout, "outcome is unknown");
+}
+
+#[test]
+fn no_process_of_a_command_outlives_a_crash() {
+    let project = Project::new(&script_tool("t", "write", TREE));
+    let mut child = project.spawn(&["call", "t"]);
+    eventually("the tool has started", || project.read("pids").lines().count() == 3);
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_tree_ended(&project);
+}
+
+#[test]
+fn under_nohup_a_hangup_changes_nothing() {
+    let script = "touch started; until [ -e go ]; do sleep 0.01; done; echo finished";
+    let project = Project::new(&script_tool("t", "write", script));
+    let mut nohup = std::process::Command::new("nohup");
+    nohup.args([env!("CARGO_BIN_EXE_haft"), "call", "t"]).current_dir(project.path(""));
+    let child = nohup.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    eventually("the tool has started", || project.path("started").exists());
+    send(Signal::HUP, &child);
+    project.write("go", "");
+    assert_eq!(Ran::from_child(child).exits(0).stdout, "finished\n");
+}
+
+#[test]
+fn a_second_interrupt_does_not_wait_for_a_command_that_ignores_the_first() {
+    let script = "trap 'touch asked' TERM; echo $$ > pid; while true; do sleep 0.01; done";
+    let project = Project::new(&script_tool("t", "write", script));
+    let child = project.spawn(&["call", "t"]);
+    eventually("the tool has started", || project.read("pid").ends_with('\n'));
+    send(Signal::INT, &child);
+    eventually("it has been asked to end", || project.path("asked").exists());
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    send(Signal::INT, &child);
+    assert_eq!(Ran::from_child(child).exits(130).stdout, "");
+    eventually("it has ended", || !is_running(project.read("pid").trim()));
 }

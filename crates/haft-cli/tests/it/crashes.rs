@@ -35,7 +35,7 @@ fn crash_and_resume(server: &Server, journal: Option<&str>, after: Duration, tal
     let logging =
         |seconds| format!("echo +$1 >> log; sleep {seconds}; echo -$1 >> log; echo $1 by $$");
     let tools = format!(
-        "allow = ['*']\n{}{}",
+        "allow = ['*']\n{}sandbox = false\n{}",
         script_tool("r", "read", &logging(0.01)),
         script_tool("w", "write", &logging(0.05))
     );
@@ -64,10 +64,6 @@ fn crash_and_resume(server: &Server, journal: Option<&str>, after: Duration, tal
         at_crash["calls"].as_array().unwrap().iter().all(|finished| calls.contains(finished)),
         "a stored result changed"
     );
-    // A killed Haft leaves its tool running.
-    eventually("the tools have ended", || {
-        project.read("log").matches('+').count() == project.read("log").matches('-').count()
-    });
     for call in calls {
         let label = call["arguments"]["a"].as_str().unwrap();
         let starts = project.read("log").matches(&format!("+{label}")).count();

@@ -21,7 +21,7 @@ fn the_cases_in_the_docs_are_read() {
 }
 
 #[test]
-#[ignore = "needs Linux 6.12 for the sandbox's examples, and the reference MCP servers"]
+#[ignore = "needs Landlock for the sandbox's examples, and the reference MCP servers"]
 fn every_manifest_in_the_docs_loads() {
     let (manifests, path) = (
         blocks("toml"),

@@ -16,6 +16,7 @@ mod mcp_peers;
 mod mcp_server;
 mod ready_tools;
 mod run;
+mod secrets;
 mod stored;
 mod support;
 #[cfg(feature = "temporal")]

@@ -235,6 +235,18 @@ fn a_program_that_dies_is_started_again_and_ends_with_haft() {
 }
 
 #[test]
+fn a_caller_with_an_id_does_not_see_the_servers_log() {
+    let start = format!("echo private note >&2; exec {HAFT} serve -f inner.toml --allow die");
+    let project =
+        Project::new(&format!("allow = ['*']\n[mcp.in]\ncommand = ['sh', '-c', '{start}']"));
+    project.write("inner.toml", script_tool("die", "write", "kill -9 $PPID"));
+    assert_has!(project.call("in_die", json!({})).exits(1).stdout, "private note");
+    let ran = project.haft(&["call", "in_die", r#"{"a": 2}"#, "--user", "bob"]).exits(1);
+    assert!(!ran.stdout.contains("private note"), "{}", ran.stdout);
+    assert_has!(ran.stderr, "private note");
+}
+
+#[test]
 fn servers_start_together_and_a_failed_start_says_why() {
     let waits_for = |own, other| {
         format!(

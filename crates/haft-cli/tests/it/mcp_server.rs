@@ -269,3 +269,18 @@ fn http_is_not_served_without_tokens_by_accident() {
         "16 characters"
     );
 }
+
+#[test]
+fn an_approval_does_not_cover_a_script_that_is_edited_while_the_server_runs() {
+    let project = Project::new(
+        "[tools.save]\ndescription = 'Saves.'\neffect = 'destructive'\n\
+         parameters = { properties = { a = {} } }\ncommand = ['sh', 'save.sh']",
+    );
+    project.write("save.sh", "echo old >> log");
+    let mut client = McpClient::stateless(project.serve(&[]), can_ask());
+    let asked = client.call("save", json!({"a": 1}));
+    project.write("save.sh", "echo new >> log");
+    let answer = client.request("tools/call", answering(&asked, 1, "accept"));
+    assert_has!(answer["result"], "changed since it was approved");
+    assert_eq!(project.read("log"), "");
+}

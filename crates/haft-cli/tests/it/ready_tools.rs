@@ -122,18 +122,13 @@ mod sandboxed {
     }
 
     #[test]
-    #[ignore = "needs Linux 6.12 and user namespaces"]
+    #[ignore = "needs Landlock"]
     fn a_shell_cannot_change_what_the_manifest_names_and_a_command_can_opt_in() {
         let project = with_own_files("sandbox = { root = 'home' }\n[shell]\nroot = '.'");
         project.write("home/empty", "");
-        assert_has!(
-            project.haft(&["tools"]).exits(2).stderr,
-            "move the database or the journal out"
-        );
-        let elsewhere = Project::empty();
-        let project = project.env("HAFT_JOURNAL", elsewhere.path("runs.db").to_str().unwrap());
         project.call("bash", json!({"command": "true"})).exits(3);
-        for path in &OWN_FILES[..3] {
+        bash(&project, "cat runs.db").exits(1);
+        for path in OWN_FILES {
             bash(&project, &format!("echo x >> {path}")).exits(1);
             assert!(!project.read(path).ends_with("x\n"));
         }
@@ -145,7 +140,7 @@ mod sandboxed {
     }
 
     #[test]
-    #[ignore = "needs Linux 6.12"]
+    #[ignore = "needs Landlock"]
     fn a_link_in_the_root_cannot_pose_as_a_toolchain() {
         let project = Project::new("[shell]\nroot = 'work'\neffect = 'read'");
         project.write("work/venv/bin/a", "");
@@ -163,7 +158,7 @@ mod sandboxed {
     }
 
     #[test]
-    #[ignore = "needs Linux 6.12"]
+    #[ignore = "needs Landlock"]
     fn toolchains_on_the_path_run_and_the_credentials_beside_them_stay_hidden() {
         let project = Project::new("[shell]\nroot = 'work'\neffect = 'read'");
         for name in [
@@ -187,29 +182,5 @@ mod sandboxed {
                 "Permission denied"
             );
         }
-    }
-
-    #[test]
-    #[ignore = "needs Linux 6.12, user namespaces and unshare"]
-    fn without_user_namespaces_an_exposed_manifest_is_refused_with_the_fix() {
-        // The limit is set inside a namespace of the test's own, and binds only that.
-        let haft = |root: &str| {
-            let project = Project::new(&format!("[shell]\nroot = '{root}'"));
-            project.write("work/a", "");
-            let script = r#"echo 0 > /proc/sys/user/max_user_namespaces && exec "$0" call bash '{"command": "echo x > a && cat a"}' --allow bash"#;
-            let mut command = std::process::Command::new("unshare");
-            command
-                .args(["-Ur", "sh", "-c", script, env!("CARGO_BIN_EXE_haft")])
-                .current_dir(project.path(""));
-            Ran::from_child(
-                command
-                    .stdout(std::process::Stdio::piped())
-                    .stderr(std::process::Stdio::piped())
-                    .spawn()
-                    .unwrap(),
-            )
-        };
-        assert_has!(haft(".").exits(2).stderr, "haft.toml", "choose a root without it");
-        assert_has!(haft("work").exits(0).stdout, "x\n");
     }
 }

@@ -33,9 +33,11 @@ impl Link {
         context: Context,
     ) -> Result<Output, ToolError> {
         let server = &self.client.name;
-        let unsent =
-            |error| ToolError::transient(format!("The call was not sent, because {error}"));
-        let connection = self.connection().await.map_err(unsent)?;
+        self.note_caller(context.caller());
+        let connection = self.connection().await.map_err(|error| {
+            let reason = self.tell(error.to_string());
+            ToolError::transient(format!("The call was not sent: {reason}"))
+        })?;
         let mut request = CallToolRequestParams::new(tool);
         if let Value::Object(arguments) = arguments {
             request.arguments = Some(arguments);
@@ -43,7 +45,7 @@ impl Link {
         for round in 0..MAX_ROUNDS {
             let more = match connection.send(request.clone(), &context).await {
                 Ok(ServerResult::InputRequiredResult(more)) => more,
-                Ok(result) => return output::read(result),
+                Ok(result) => return output::read(result, &context),
                 Err(ServiceError::McpError(error)) => {
                     let data = error.data.map(|data| format!("\n{data}")).unwrap_or_default();
                     let text = format!(
@@ -57,6 +59,7 @@ impl Link {
                 }
                 Err(error) => {
                     let reason = connection.give_up(&self.client.endpoint, describe(&error)).await;
+                    let reason = self.tell(reason);
                     return Err(match is_expired_session(&error) {
                         true => ToolError::transient(format!(
                             "The MCP server `{server}` had ended its session, and did not take the call. Call again."

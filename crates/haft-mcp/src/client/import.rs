@@ -5,7 +5,10 @@ use std::{collections::HashSet, sync::Arc};
 use haft::{Effect, Tool, Value, schema, search::words};
 use rmcp::model::ToolAnnotations;
 
-use super::{Connected, SetAside, link::Link};
+use super::{
+    Connected, SetAside,
+    link::{Endpoint, Link},
+};
 
 /// A parameter with one of these words in its name lets the model choose a destination.
 const ADDRESS_WORDS: [&str; 8] =
@@ -15,7 +18,8 @@ const ADDRESS_FORMATS: [&str; 5] = ["uri", "url", "iri", "uri-reference", "hostn
 pub fn tools(link: &Arc<Link>, listed: Vec<Value>) -> Connected {
     let mut connected = Connected { tools: Vec::new(), set_aside: Vec::new() };
     let mut names = HashSet::new();
-    for listed in listed {
+    for mut listed in listed {
+        link.client.secrets.mask_json(&mut listed);
         let name = format!("{}_{}", link.client.name, listed["name"].as_str().unwrap_or("?"));
         let is_new = |_: &Tool| names.insert(name.clone());
         let made = tool(link, &name, &listed).and_then(|tool| {
@@ -41,11 +45,15 @@ fn tool(link: &Arc<Link>, name: &str, listed: &Value) -> Result<Tool, String> {
     let parameters = Value::Object(Arc::unwrap_or_clone(listed.input_schema));
     let outbound = takes_an_address(&parameters);
     let link_is_trusted = link.client.trust_annotations;
+    let endpoint = &link.client.endpoint;
     let (link, own_name) = (link.clone(), listed.name);
     let mut tool = Tool::new(name, description, effect, parameters, move |arguments, context| {
         let (link, own_name) = (link.clone(), own_name.to_string());
         async move { link.call(own_name, arguments, context).await }
     });
+    if let Endpoint::Program(command) = endpoint {
+        tool = tool.fingerprint(command.code_fingerprint());
+    }
     if let Some(schema) = listed.output_schema {
         tool = tool.returns(Value::Object(Arc::unwrap_or_clone(schema)));
     }

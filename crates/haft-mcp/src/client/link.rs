@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use haft::{Context, Progress, Value, text::with_causes};
+use haft::{Caller, Context, Progress, Value, text::with_causes};
 use haft_tools::{Command, Service};
 use reqwest::{
     Url,
@@ -43,6 +43,8 @@ pub enum Endpoint {
 pub struct Link {
     pub client: Client,
     current: Arc<tokio::sync::Mutex<Arc<Connection>>>,
+    /// Whether it has had a call from a caller with an id, who may not be the operator.
+    is_shared: AtomicBool,
 }
 
 pub struct Connection {
@@ -82,7 +84,22 @@ impl Link {
     /// Also returns the server's list of tools.
     pub async fn open(client: Client) -> Result<(Self, Vec<Value>), Error> {
         let (connection, listed) = Connection::open(&client).await?;
-        Ok((Self { client, current: Arc::new(Arc::new(connection).into()) }, listed))
+        let current = Arc::new(Arc::new(connection).into());
+        Ok((Self { client, current, is_shared: false.into() }, listed))
+    }
+
+    pub fn note_caller(&self, caller: &Caller) {
+        self.is_shared.fetch_or(caller.id.is_some(), Relaxed);
+    }
+
+    /// What a caller is told of a failure, whose `report` may hold the end of a program's log.
+    pub fn tell(&self, report: String) -> String {
+        let Client { name, endpoint, secrets, log, .. } = &self.client;
+        if !self.is_shared.load(Relaxed) || matches!(endpoint, Endpoint::Http { .. }) {
+            return report;
+        }
+        (log.0)(&format!("the MCP server `{name}` failed: {}", secrets.mask(&report)));
+        "the reason has gone to the operator's log".into()
     }
 
     /// A connection that is not known to be lost.
@@ -135,6 +152,7 @@ impl Connection {
             )),
             Err(reason) => {
                 let reason = client.endpoint.explain(reason, program.as_mut()).await;
+                let reason = client.secrets.mask(&reason).into_owned();
                 Err(Error::Unavailable { server: client.name.clone(), reason })
             }
         }

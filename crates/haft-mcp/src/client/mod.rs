@@ -5,9 +5,9 @@ mod import;
 mod link;
 mod output;
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
-use haft::Tool;
+use haft::{Secrets, Tool};
 use haft_tools::Command;
 use reqwest::{
     Url,
@@ -28,6 +28,17 @@ pub struct Client {
     endpoint: Endpoint,
     trust_annotations: bool,
     start_timeout: Duration,
+    secrets: Secrets,
+    log: Log,
+}
+
+#[derive(Clone)]
+struct Log(Arc<dyn Fn(&str) + Send + Sync>);
+
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Log")
+    }
 }
 
 /// What a server offers.
@@ -85,7 +96,14 @@ impl Client {
     }
 
     fn new(name: String, endpoint: Endpoint) -> Self {
-        Self { name, endpoint, trust_annotations: false, start_timeout: Duration::from_secs(60) }
+        Self {
+            name,
+            endpoint,
+            trust_annotations: false,
+            start_timeout: Duration::from_secs(60),
+            secrets: Secrets::default(),
+            log: Log(Arc::new(|text| tracing::warn!("{text}"))),
+        }
     }
 
     /// Takes each tool's effect from the server's hints. Otherwise every tool is destructive,
@@ -97,6 +115,17 @@ impl Client {
     /// How long the server has to start and list its tools. The default is a minute.
     pub fn start_timeout(self, start_timeout: Duration) -> Self {
         Self { start_timeout, ..self }
+    }
+
+    /// Masks these in the tools' definitions, and in what is said of the server's failures.
+    pub fn secrets(self, secrets: Secrets) -> Self {
+        Self { secrets, ..self }
+    }
+
+    /// Takes the report of a failure that a caller may not see, since the server's log may speak
+    /// of other callers. By default it is a `tracing` warning.
+    pub fn on_failure(self, log: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { log: Log(Arc::new(log)), ..self }
     }
 
     /// Starts or reaches the server, and reads its tools.

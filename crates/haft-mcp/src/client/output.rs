@@ -1,9 +1,9 @@
 //! Turns a server's result into what a model is told.
 
-use haft::{Content, Image, Output, Payload, ToolError, Value, json};
+use haft::{Content, Context, Image, Output, Payload, ToolError, Value, json};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, ServerResult};
 
-pub fn read(result: ServerResult) -> Result<Output, ToolError> {
+pub fn read(result: ServerResult, context: &Context) -> Result<Output, ToolError> {
     let CallToolResult { content: blocks, structured_content: structured, is_error, meta, .. } =
         match result {
             ServerResult::CallToolResult(result) => result,
@@ -11,7 +11,7 @@ pub fn read(result: ServerResult) -> Result<Output, ToolError> {
                 CallToolResult::default()
             }
             other => {
-                let start = haft::text::shorten(&json!(other).to_string(), 500);
+                let start = haft::text::shorten(&context.mask(&json!(other).to_string()), 500);
                 return Err(ToolError::cut_short(format!(
                     "The server's answer is not a tool's result: {start}"
                 )));

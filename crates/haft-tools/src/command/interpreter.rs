@@ -13,7 +13,7 @@ const INTERPRETERS: [Interpreter; 7] = [
     Interpreter {
         names: &["sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh", "pwsh", "su"],
         code_letters: "c",
-        with_value: &["-o", "+o", "-O", "+O", "-eo", "-euo", "-euxo", "--rcfile"],
+        with_value: &["-o", "-O", "--rcfile", "--init-file"],
     },
     Interpreter { names: &["python", "pypy"], code_letters: "c", with_value: &["-W", "-X"] },
     Interpreter {
@@ -57,13 +57,14 @@ impl Interpreter {
         let (mut code, mut expects_script) = (Vec::new(), false);
         let mut rest = elements.iter().enumerate().skip(program + 1);
         while let Some((at, element)) = rest.next() {
-            if self.with_value.contains(&element.as_str()) {
-                rest.next();
-            } else if element.starts_with('-') {
+            if element.starts_with(['-', '+']) {
                 if self.takes_code(element) {
                     // The script may be attached, as in `--eval=…`.
                     code.push(Code::Inline(at));
                     expects_script = !element.contains(['=', ' ', '(']);
+                }
+                if self.takes_value(element) {
+                    rest.next();
                 }
             } else if std::mem::take(&mut expects_script) {
                 code.push(Code::Inline(at));
@@ -73,6 +74,15 @@ impl Interpreter {
             }
         }
         code
+    }
+
+    /// In a cluster of short options, such as `-exo`, that is up to the last.
+    fn takes_value(&self, option: &str) -> bool {
+        let letters = &option[1..];
+        let is_cluster = letters.chars().all(|letter| letter.is_ascii_alphabetic());
+        let ends_cluster =
+            |known: &str| is_cluster && known.len() == 2 && letters.ends_with(&known[1..]);
+        self.with_value.iter().any(|known| *known == option || ends_cluster(known))
     }
 
     fn takes_code(&self, option: &str) -> bool {

@@ -10,35 +10,52 @@ use std::{path::PathBuf, sync::Arc};
 use haft::{Context, Effect, Tool, ToolError, schemars::JsonSchema};
 use serde::de::DeserializeOwned;
 
-use crate::Error;
+use crate::{Error, Protected};
 use root::Root;
 
 /// `read_file`, `list_files` and `search_files` and, unless the effect is `read`, `write_file`
 /// and `edit_file`. Every file is opened through a handle on the root, so `..`, absolute paths
-/// and symbolic links cannot leave it.
+/// and symbolic links cannot leave it. `.env` files, private keys and journals cannot be read.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Files {
     root: PathBuf,
-    protected: Vec<PathBuf>,
+    readable: Vec<PathBuf>,
+    protected: Protected,
 }
 
 impl Files {
     /// Tools for this folder.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into(), protected: Vec::new() }
+        Self { root: root.into(), readable: Vec::new(), protected: Protected::default() }
+    }
+
+    /// Lets them read a private file in the root, or those in one of its folders.
+    pub fn readable(mut self, path: impl Into<PathBuf>) -> Self {
+        self.readable.push(path.into());
+        self
     }
 
     /// Refuses to change these paths. Nothing under a `.git` folder is ever changed.
-    pub fn protect<P: Into<PathBuf>>(mut self, paths: impl IntoIterator<Item = P>) -> Self {
-        self.protected.extend(paths.into_iter().map(Into::into));
+    pub fn protect(mut self, paths: impl Into<Protected>) -> Self {
+        self.protected.extend(paths.into());
         self
     }
 
     /// Makes the tools. `effect` is that of the two that write.
     pub fn into_tools(self, effect: Effect) -> Result<Vec<Tool>, Error> {
+        let readable =
+            self.readable.iter().map(|path| path.canonicalize().map_err(Error::file(path)));
+        let readable = readable.collect::<Result<Vec<_>, _>>()?;
         let root =
-            &Arc::new(Root::open(&self.root, &self.protected).map_err(Error::file(&self.root))?);
+            Root::open(&self.root, &readable, self.protected).map_err(Error::file(&self.root))?;
+        if let Some(outside) = readable.iter().find(|path| !path.starts_with(&root.path)) {
+            let outside = outside.display();
+            return Err(Error::Invalid(format!(
+                "the file tools cannot leave their root, and {outside} is not in it"
+            )));
+        }
+        let root = &Arc::new(root);
         let mut tools = vec![
             tool(root, "read_file", read::DESCRIPTION, Effect::Read, read::read),
             tool(root, "list_files", search::LIST_DESCRIPTION, Effect::Read, search::list),

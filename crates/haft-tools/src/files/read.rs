@@ -14,6 +14,8 @@ pub const DESCRIPTION: &str = "Reads a text file, or a range of its lines. Retur
 
 /// Room under the output cap for the closing note.
 const NOTE: usize = 100;
+const NOT_UTF8: &str =
+    "[This file is not UTF-8. Each \u{fffd} stands for bytes that cannot be shown.]\n";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -65,11 +67,14 @@ fn numbered(
         if file.by_ref().take(longest).read_until(b'\n', &mut line)? == 0 {
             break;
         }
+        let is_garbled = str::from_utf8(&line).is_err_and(|error| error.error_len().is_some());
+        if is_garbled && !text.starts_with(NOT_UTF8) {
+            text.insert_str(0, NOT_UTF8);
+            characters += NOT_UTF8.len();
+        }
         let shown = String::from_utf8_lossy(&line);
-        let shown = format!(
-            "{number}\t{}\n",
-            shown.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n'])
-        );
+        let shown = shown.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        let shown = format!("{number}\t{}\n", context.mask(shown));
         characters += shown.chars().count();
         if number > first && characters + NOTE > cap {
             return Ok(text + &format!("[There is more. Go on with start_line = {number}.]"));

@@ -8,9 +8,12 @@ use std::{
 
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
 use haft::{ToolError, text::quoted};
+use rustix::fs::OFlags;
 
-use crate::protected::{
-    git_controls, importable_in, is_importable, is_sqlite_log, python_folders, route,
+use crate::{
+    Protected,
+    links::route,
+    protected::{Change, ChangeGuard, Privacy, Refusal, fold_case},
 };
 
 pub struct Root {
@@ -18,40 +21,51 @@ pub struct Root {
     pub path: PathBuf,
     /// Keeps two runs from editing one file at once and losing one edit.
     pub writing: Mutex<()>,
-    protected: Vec<PathBuf>,
+    protected: Protected,
+    privacy: Privacy,
     /// Closing one of these would drop the locks that this process holds on its database.
     databases: Vec<PathBuf>,
 }
 
 impl Root {
-    pub fn open(path: &Path, protected: &[PathBuf]) -> io::Result<Self> {
+    pub fn open(path: &Path, readable: &[PathBuf], protected: Protected) -> io::Result<Self> {
         let path = path.canonicalize()?;
         let handle = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?;
-        let protected: Vec<_> =
-            protected.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
-        let logs =
-            protected.iter().filter(|file| is_sqlite_log(file)).filter_map(|log| route(log).pop());
-        let stems = logs.filter_map(|log| {
-            Some(log.strip_prefix(&path).ok()?.to_str()?.strip_suffix("-wal")?.to_owned())
-        });
-        let databases =
-            stems.flat_map(|stem| [format!("{stem}-shm").into(), stem.into()]).collect();
-        Ok(Self { handle, path, writing: Mutex::default(), protected, databases })
+        let mut databases = Vec::new();
+        for file in protected.paths().iter().filter_map(|file| route(file).pop()) {
+            if let Some(database) = file.to_string_lossy().strip_suffix("-wal") {
+                databases.extend([database.into(), format!("{database}-shm").into()]);
+            }
+        }
+        let privacy = Privacy::new(vec![path.clone()], readable);
+        Ok(Self { handle, path, writing: Mutex::default(), protected, privacy, databases })
     }
 
-    /// Opens a regular file. Without the flag, opening a named pipe would wait for ever.
+    /// Opens a regular file that is not private.
     pub fn open_file(&self, path: &Path) -> io::Result<File> {
-        if !self.databases.is_empty() && self.databases.contains(&self.handle.canonicalize(path)?) {
+        self.open_resolved(&self.handle.canonicalize(path)?, path)
+    }
+
+    /// The same for a path without links, to which `asked` has led.
+    pub fn open_resolved(&self, path: &Path, asked: &Path) -> io::Result<File> {
+        let absolute = self.path.join(path);
+        self.privacy.check_name(&absolute, asked).map_err(io::Error::other)?;
+        if self.databases.contains(&absolute) {
             return Err(io::Error::other("it is a database that is in use"));
         }
-        let nonblocking = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
+        // Without the first, opening a named pipe would wait for ever.
+        let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits().cast_signed();
         let file =
-            self.handle.open_with(path, OpenOptions::new().read(true).custom_flags(nonblocking))?;
+            self.handle.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
         match file.metadata()? {
-            about if about.is_file() => Ok(file),
-            about if about.is_dir() => Err(io::Error::other("it is a folder; use list_files")),
-            _ => Err(io::Error::other("it is not a regular file")),
+            about if about.is_file() => {}
+            about if about.is_dir() => {
+                return Err(io::Error::other("it is a folder; use list_files"));
+            }
+            _ => return Err(io::Error::other("it is not a regular file")),
         }
+        self.privacy.check_content(&absolute, &file).map_err(io::Error::other)?;
+        Ok(file)
     }
 
     /// Where a write to `path` lands, with links followed. Refuses a protected place.
@@ -71,31 +85,11 @@ impl Root {
         };
         let relative: PathBuf =
             resolved.join(new).components().filter(|step| *step != Component::CurDir).collect();
-        let absolute = self.path.join(&relative);
-
-        // Some file systems ignore letter case.
-        let folded = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
-        let controls = absolute.ancestors().skip(1).flat_map(git_controls);
-        let python = python_folders(&self.protected);
-        if python.iter().any(|folder| absolute.strip_prefix(folder).is_ok_and(is_importable)) {
-            return Err(io::Error::other(
-                "a tool's Python script would import it, so it is protected; use a subfolder",
-            ));
+        if fold_case(&relative).iter().any(|step| step == ".git") {
+            return Err(io::Error::other(Refusal::Protected));
         }
-        let imported = python.iter().flat_map(|folder| importable_in(folder));
-        let mut protected = self
-            .protected
-            .iter()
-            .cloned()
-            .chain(controls)
-            .chain(imported)
-            .flat_map(|path| route(&path));
-        let in_git = folded(&relative).components().any(|step| step.as_os_str() == ".git");
-        if in_git || protected.any(|protected| folded(&absolute).starts_with(folded(&protected))) {
-            return Err(io::Error::other(
-                "it is protected, because it decides what runs outside this tool",
-            ));
-        }
+        let mut guard = ChangeGuard::new(&self.protected);
+        guard.check(&self.path.join(&relative), Change::Entry).map_err(io::Error::other)?;
         Ok(relative)
     }
 }

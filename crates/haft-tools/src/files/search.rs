@@ -161,13 +161,15 @@ pub fn search(
             let sink = sinks::Bytes(|number, line| {
                 total += 1;
                 found.extend((total <= MAX_MATCHES).then(|| {
-                    (number, shorten(String::from_utf8_lossy(line).trim_end(), MAX_LINE))
+                    let line = String::from_utf8_lossy(line);
+                    (number, shorten(&context.mask(line.trim_end()), MAX_LINE))
                 }));
                 Ok(!cancellation.is_cancelled())
             });
             // A file that cannot be read has no matches.
-            let _ =
-                root.open_file(path).and_then(|file| searcher.search_reader(&matcher, file, sink));
+            let _ = root
+                .open_resolved(path, path)
+                .and_then(|file| searcher.search_reader(&matcher, file, sink));
             if total > 0 {
                 let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
                 first.total += total;

@@ -115,7 +115,14 @@ fn rewrite(
         return Err(io::Error::other("it is a folder"));
     };
     let old = read_existing(root, &path)?;
-    let new = change(old.as_ref().map(|(bytes, _)| bytes.as_slice()))?;
+    let old_bytes = old.as_ref().map(|(bytes, _)| bytes.as_slice());
+    let new = change(old_bytes)?;
+    if count_replacements(new.as_bytes()) > count_replacements(old_bytes.unwrap_or_default()) {
+        return Err(io::Error::other(
+            "the text holds U+FFFD, which only stands for bytes that were not UTF-8, so they \
+             would be lost; the file that they came from must be converted first",
+        ));
+    }
 
     let folder = Path::new(".").join(folder);
     root.handle.create_dir_all(&folder)?;
@@ -145,4 +152,8 @@ fn read_existing(root: &Root, path: &Path) -> io::Result<Option<(Vec<u8>, Metada
     }
     file.read_to_end(&mut bytes)?;
     Ok(Some((bytes, about)))
+}
+
+fn count_replacements(bytes: &[u8]) -> usize {
+    memchr::memmem::find_iter(bytes, "\u{fffd}").count()
 }

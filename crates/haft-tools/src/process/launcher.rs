@@ -7,10 +7,10 @@ use std::{
     process::Command,
 };
 
-use haft::{Context, Effect, Tool};
+use haft::Context;
 
-use super::{Ended, Streams, run_as, tree::Tree};
-use crate::{Error, Sandbox, sandbox::Confinement};
+use super::{Finished, Streams, run_as, tree::Tree};
+use crate::{Error, sandbox::Confinement};
 
 const BASE_VARIABLES: [&str; 8] =
     ["PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR"];
@@ -23,36 +23,22 @@ pub fn base_variables() -> impl Iterator<Item = (OsString, OsString)> {
 
 pub struct Launcher {
     pub folder: PathBuf,
-    pub sandbox: Option<(Sandbox, Confinement)>,
+    confinement: Option<Confinement>,
     variables: Vec<(OsString, OsString)>,
 }
 
 impl Launcher {
+    /// A narrow sandbox has an environment of its own, and the others inherit a little.
     pub fn new(
         folder: &Path,
-        variables: Vec<(OsString, OsString)>,
-        sandbox: Option<Sandbox>,
-        effect: Effect,
+        mut variables: Vec<(OsString, OsString)>,
+        confinement: Option<Confinement>,
     ) -> Result<Self, Error> {
         let folder = folder.canonicalize().map_err(Error::file(folder))?;
-        let Some(sandbox) = sandbox else {
-            return Ok(Self {
-                folder,
-                sandbox: None,
-                variables: base_variables().chain(variables).collect(),
-            });
-        };
-        let sandbox = sandbox.resolved(effect != Effect::Read)?;
-        let confinement = Confinement::new(&sandbox, effect != Effect::Read)?;
-        Ok(Self { folder, sandbox: Some((sandbox, confinement)), variables })
-    }
-
-    /// Gives a tool the marks that follow from its sandbox, if it has one.
-    pub fn mark(&self, tool: Tool) -> Tool {
-        match &self.sandbox {
-            Some((sandbox, _)) => sandbox.mark(tool),
-            None => tool,
+        if !confinement.as_ref().is_some_and(Confinement::has_own_environment) {
+            variables = base_variables().chain(variables).collect();
         }
+        Ok(Self { folder, confinement, variables })
     }
 
     /// At the deadline, on cancellation or if the future is dropped, every process is ended.
@@ -61,16 +47,15 @@ impl Launcher {
         mut command: Command,
         streams: Streams<'_>,
         context: &Context,
-    ) -> io::Result<Ended> {
-        command.current_dir(&self.folder);
-        match &self.sandbox {
-            Some((_, confinement)) => {
-                confinement.run(command, &self.variables, streams, context.cancellation()).await
-            }
-            None => {
-                command.env_clear().envs(self.variables.iter().cloned());
-                run_as(command, streams, context.cancellation(), Tree::spawn).await
-            }
+    ) -> io::Result<Finished> {
+        command.current_dir(&self.folder).env_clear();
+        if let Some(confinement) = &self.confinement {
+            return confinement
+                .run(command, &self.variables, streams, context.cancellation())
+                .await;
         }
+        command.envs(self.variables.iter().cloned());
+        let ended = run_as(command, streams, context.cancellation(), Tree::spawn).await?;
+        Ok(Finished { ended, withheld: String::new() })
     }
 }

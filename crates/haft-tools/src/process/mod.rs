@@ -1,8 +1,11 @@
 //! Runs a child process to its end, in bounded memory.
 
+mod family;
 mod launcher;
+pub mod procfs;
 mod service;
 mod tree;
+mod watchdog;
 
 use std::{
     io,
@@ -12,6 +15,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::{Either, maybe_done, select};
 use haft::{CancellationToken, text::Capture};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -19,30 +23,15 @@ use tokio::{
     process::Child,
 };
 
+pub use family::Family;
+use family::Owned;
 pub use launcher::{Launcher, base_variables};
-use rustix::process::Pid;
 pub use service::Service;
+pub use watchdog::Watched;
 
 /// After the process has ended, how long something that it left behind may hold its pipes open.
 const DRAIN: Duration = Duration::from_millis(200);
 const READ_BUFFER: usize = 64 << 10;
-
-/// A child and whatever it starts. Dropping it ends them.
-pub trait Family {
-    /// Says that the child has ended by itself.
-    fn child_ended(&mut self) {}
-
-    /// Resolves, with the reason, if they break a limit.
-    async fn breach(&self) -> String {
-        std::future::pending().await
-    }
-}
-
-/// Empty where there is no `/proc`.
-pub fn all_processes() -> impl Iterator<Item = Pid> {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| tree::parse_pid(entry.file_name().to_str()?))
-}
 
 pub struct Streams<'a> {
     pub input: &'a [u8],
@@ -60,6 +49,18 @@ pub enum Ended {
     Cancelled,
 }
 
+/// How a call's processes ended.
+pub struct Finished {
+    pub ended: Ended,
+    /// What the sandbox refused them, in words for the model. It may be empty.
+    pub withheld: String,
+}
+
+/// Whether an exit status is how a shell or `timeout` reports that its program was killed.
+pub fn reports_a_kill(status: i32) -> bool {
+    matches!(status, 124 | 129..=192)
+}
+
 /// If `cancellation` fires or the future is dropped, the whole process tree is ended.
 pub async fn run_as<F: Family>(
     mut command: Command,
@@ -73,7 +74,8 @@ pub async fn run_as<F: Family>(
         None => (None, stdout_end.try_clone()?),
     };
     command.stdin(Stdio::piped()).stdout(stdout_end).stderr(stderr_end);
-    let (mut child, mut family) = spawn(command)?;
+    let (mut child, family) = spawn(command)?;
+    let owned = Owned::new(family);
 
     let stdin = child.stdin.take();
     let feed = async {
@@ -83,37 +85,36 @@ pub async fn run_as<F: Family>(
         }
         std::future::pending::<()>().await;
     };
-    let mut read = pin!(async {
+    let mut read = pin!(maybe_done(async {
         let stderr = async {
             let Some((pipe, capture)) = stderr else { return Ok(()) };
             collect(pipe, capture).await
         };
         tokio::try_join!(collect(stdout, streams.stdout), stderr)
-    });
-    let mut read_all = false;
-    let wait = async {
-        tokio::select! {
-            status = child.wait() => return status,
-            outcome = &mut read => read_all = outcome.map(|_| true)?,
+    }));
+    let supervise = async {
+        let ended = tokio::select! {
+            status = child.wait() => status.map(|status| match status.code() {
+                Some(code) => Ended::Exited(code),
+                None => Ended::Signalled(status.signal().unwrap_or_default()),
+            })?,
+            why = owned.family.breach() => Ended::Stopped(why),
+            () = cancellation.cancelled() => Ended::Cancelled,
+            () = feed => Ended::Cancelled,
+        };
+        match ended {
+            Ended::Exited(_) | Ended::Signalled(_) => owned.child_ended(),
+            Ended::Stopped(_) => owned.kill(),
+            Ended::Cancelled => owned.terminate().await,
         }
-        child.wait().await
+        io::Result::Ok(ended)
     };
-    let ended = tokio::select! {
-        status = wait => status.map(|status| match status.code() {
-            Some(code) => Ended::Exited(code),
-            None => Ended::Signalled(status.signal().unwrap_or_default()),
-        })?,
-        why = family.breach() => Ended::Stopped(why),
-        () = cancellation.cancelled() => Ended::Cancelled,
-        () = feed => Ended::Cancelled,
+    let ended = match select(pin!(supervise), read.as_mut()).await {
+        Either::Left((ended, _)) => ended?,
+        Either::Right(((), supervise)) => supervise.await?,
     };
-    if matches!(ended, Ended::Exited(_) | Ended::Signalled(_)) {
-        family.child_ended();
-    }
-    drop(family);
-    if !read_all && let Ok(outcome) = tokio::time::timeout(DRAIN, read).await {
-        outcome?;
-    }
+    let _ = tokio::time::timeout(DRAIN, read.as_mut()).await;
+    read.take_output().transpose()?;
     Ok(ended)
 }
 

@@ -5,7 +5,6 @@ use std::{
     io,
     process::{Command, Stdio},
     sync::{Arc, Mutex, PoisonError},
-    time::{Duration, Instant},
 };
 
 use tokio::{
@@ -13,18 +12,16 @@ use tokio::{
     process::{Child, ChildStdin, ChildStdout},
 };
 
-use super::{DRAIN, tree::Tree};
+use super::{DRAIN, Owned, tree::Tree};
 
 /// How much of standard error is kept, in bytes.
 const TAIL: usize = 2000;
-/// How long it has to end by itself once it is asked to.
-const GRACE: Duration = Duration::from_millis(500);
 
 /// A running program, made by [`Command::start`](crate::Command::start). Dropping it ends the
 /// program and all that it started.
 pub struct Service {
+    _tree: Owned<Tree>,
     child: Child,
-    tree: Tree,
     stderr: Arc<Mutex<VecDeque<u8>>>,
     draining: tokio::task::JoinHandle<()>,
 }
@@ -46,7 +43,7 @@ impl Service {
                 }
             }
         });
-        Ok(Self { child, tree, stderr, draining })
+        Ok(Self { _tree: Owned::new(tree), child, stderr, draining })
     }
 
     /// Its standard output and input, the first time that they are asked for.
@@ -68,15 +65,5 @@ impl Service {
         let mut tail = self.stderr.lock().unwrap_or_else(PoisonError::into_inner);
         let status = status.map(|status| format!("It ended ({status}).\n")).unwrap_or_default();
         (status + &String::from_utf8_lossy(tail.make_contiguous())).trim().to_owned()
-    }
-}
-
-impl Drop for Service {
-    fn drop(&mut self) {
-        self.tree.terminate();
-        let asked = Instant::now();
-        while !self.has_ended() && asked.elapsed() < GRACE {
-            std::thread::sleep(Duration::from_millis(1));
-        }
     }
 }

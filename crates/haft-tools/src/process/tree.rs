@@ -1,86 +1,86 @@
-//! Ends a process and everything that it started.
+//! An unconfined process and everything that it started.
 
-use std::{collections::HashSet, fs, io, os::unix::process::CommandExt, process::Command};
+use std::{collections::HashSet, io, os::unix::process::CommandExt, process::Command};
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 use tokio::process::Child;
 
-use super::{Family, all_processes};
+use super::{Family, Watched, procfs};
 
-/// Marks the descendants that have left both the process group and their parent.
-const MARK: &str = "HAFT_CALL";
 /// A tree that still grows after this many searches is ended as far as it is known.
 const MAX_SEARCHES: usize = 16;
 
-/// Ends the tree when it is dropped.
+/// Without `/proc`, only its process group is found.
 pub struct Tree {
     leader: Option<Pid>,
-    mark: String,
+    /// Kept from SIGTERM to SIGKILL, since a process that loses its parent is harder to find.
+    members: HashSet<Pid>,
+    watched: Watched,
 }
 
 impl Tree {
     pub fn spawn(mut command: Command) -> io::Result<(Child, Self)> {
-        let mark = format!("{:016x}", fastrand::u64(..));
-        command.process_group(0).env(MARK, &mark);
-        let child = tokio::process::Command::from(command).spawn()?;
-        let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        Ok((child, Self { leader, mark: format!("{MARK}={mark}") }))
+        command.process_group(0);
+        let (child, leader, watched) = Watched::spawn(command)?;
+        Ok((child, Self { leader, members: HashSet::new(), watched }))
     }
 
-    /// Asks the process group to end.
-    pub fn terminate(&self) {
-        self.leader.into_iter().for_each(|leader| _ = kill_process_group(leader, Signal::TERM));
-    }
-
-    /// Stops each member as it is found, so that none can start another or lose its parent.
-    /// Without `/proc`, only the process group is found.
-    fn freeze(&self, leader: Pid) -> HashSet<Pid> {
-        let _ = kill_process_group(leader, Signal::STOP);
-        let mut members = HashSet::from([leader]);
-        for _ in 0..MAX_SEARCHES {
-            let known = members.len();
-            for pid in all_processes() {
-                if !members.contains(&pid) && self.belongs(pid, &members) {
-                    let _ = kill_process(pid, Signal::STOP);
-                    members.insert(pid);
-                }
-            }
-            if members.len() == known {
-                break;
+    /// Adds to the members, and calls `found` with each new one and whether it is in the group.
+    fn search(&mut self, found: impl Fn(Pid, bool)) {
+        for pid in procfs::all_processes() {
+            let Some(status) = procfs::status(pid) else { continue };
+            let in_group = status.group == self.leader;
+            let is_related = [status.parent, status.group]
+                .iter()
+                .flatten()
+                .any(|pid| self.members.contains(pid));
+            if (in_group || is_related || self.is_marked(pid)) && self.members.insert(pid) {
+                found(pid, in_group);
             }
         }
-        members
     }
 
-    fn belongs(&self, pid: Pid, members: &HashSet<Pid>) -> bool {
-        let read =
-            |file| fs::read(format!("/proc/{}/{file}", pid.as_raw_nonzero())).unwrap_or_default();
-        // After the name come the state, the parent and the group.
-        let stat = String::from_utf8_lossy(&read("stat")).into_owned();
-        let fields = stat.rsplit_once(") ").unwrap_or_default().1.split(' ').skip(1).take(2);
-        fields.filter_map(parse_pid).any(|relative| members.contains(&relative))
-            || read("environ")
-                .split(|byte| *byte == 0)
-                .any(|variable| variable == self.mark.as_bytes())
+    fn is_marked(&self, pid: Pid) -> bool {
+        let mark = self.watched.mark.as_bytes();
+        procfs::read(pid, "environ").split(|byte| *byte == 0).any(|variable| variable == mark)
     }
 }
 
 impl Family for Tree {
     /// A command may mean to leave something running, such as a server.
-    fn child_ended(&mut self) {
-        self.leader = None;
-    }
-}
+    const MAY_OUTLIVE_CHILD: bool = true;
 
-pub fn parse_pid(text: &str) -> Option<Pid> {
-    Pid::from_raw(text.parse().ok().filter(|pid| *pid > 0)?)
-}
-
-impl Drop for Tree {
-    fn drop(&mut self) {
+    fn terminate(&mut self) {
         let Some(leader) = self.leader else { return };
-        for member in self.freeze(leader) {
-            let _ = kill_process(member, Signal::KILL);
+        self.search(|pid, in_group| {
+            if !in_group {
+                let _ = kill_process(pid, Signal::TERM);
+            }
+        });
+        let _ = kill_process_group(leader, Signal::TERM);
+    }
+
+    fn is_running(&self) -> bool {
+        if cfg!(target_os = "linux") {
+            return self.members.iter().any(|pid| procfs::status(*pid).is_some());
+        }
+        self.leader.is_some_and(|leader| test_kill_process_group(leader).is_ok())
+    }
+
+    /// Stops each member as it is found, so that none can start another or lose its parent.
+    fn kill(&mut self) {
+        let Some(leader) = self.leader else { return };
+        let _ = kill_process_group(leader, Signal::STOP);
+        self.members.retain(|pid| kill_process(*pid, Signal::STOP).is_ok());
+        for _ in 0..MAX_SEARCHES {
+            let known = self.members.len();
+            self.search(|pid, _| _ = kill_process(pid, Signal::STOP));
+            if self.members.len() == known {
+                break;
+            }
+        }
+        for member in &self.members {
+            let _ = kill_process(*member, Signal::KILL);
         }
         let _ = kill_process_group(leader, Signal::KILL);
     }

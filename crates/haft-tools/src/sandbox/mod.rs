@@ -7,16 +7,18 @@ mod unsupported;
 
 use std::path::PathBuf;
 
+use crate::Protected;
 #[cfg(target_os = "linux")]
 pub(crate) use linux::Confinement;
 #[cfg(not(target_os = "linux"))]
 pub(crate) use unsupported::Confinement;
 
 /// What a [`Shell`](crate::Shell) or a [`Command`](crate::Command) may reach. It needs Linux
-/// 6.12 or later; elsewhere, making the tool fails.
+/// with Landlock; elsewhere, making the tool fails.
 ///
 /// By default that is its root, a private temporary folder, the system's programs and libraries,
 /// and the toolchains on `PATH`. The tool's effect decides whether the root can be written.
+/// `.env` files, private keys and journals in the root cannot be read.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Sandbox {
@@ -24,7 +26,7 @@ pub struct Sandbox {
     pub(crate) readable: Vec<PathBuf>,
     pub(crate) writable: Vec<PathBuf>,
     pub(crate) network: bool,
-    protected: Vec<PathBuf>,
+    protected: Protected,
     limits: ResourceLimits,
 }
 
@@ -48,18 +50,17 @@ impl Default for ResourceLimits {
 impl Sandbox {
     /// A sandbox around one folder.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        let (readable, writable, protected) = Default::default();
         Self {
             root: root.into(),
-            readable,
-            writable,
+            readable: Vec::new(),
+            writable: Vec::new(),
             network: false,
-            protected,
+            protected: Protected::default(),
             limits: ResourceLimits::default(),
         }
     }
 
-    /// Lets it read one more file or folder.
+    /// Lets it read one more file or folder, or a private one in its root.
     pub fn readable(mut self, path: impl Into<PathBuf>) -> Self {
         self.readable.push(path.into());
         self
@@ -78,8 +79,8 @@ impl Sandbox {
 
     /// Keeps it from changing these paths, even inside its root. A repository's configuration
     /// and hooks are always protected.
-    pub fn protect<P: Into<PathBuf>>(mut self, paths: impl IntoIterator<Item = P>) -> Self {
-        self.protected.extend(paths.into_iter().map(Into::into));
+    pub fn protect(mut self, paths: impl Into<Protected>) -> Self {
+        self.protected.extend(paths.into());
         self
     }
 
@@ -99,10 +100,5 @@ impl Sandbox {
             *path = path.canonicalize().map_err(crate::Error::file(&*path))?;
         }
         Ok(self)
-    }
-
-    /// Gives a tool the marks that follow from what it can reach.
-    pub(crate) fn mark(&self, tool: haft::Tool) -> haft::Tool {
-        tool.outbound(self.network)
     }
 }

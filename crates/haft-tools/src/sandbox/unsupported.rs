@@ -7,18 +7,22 @@ use haft::CancellationToken;
 use super::Sandbox;
 use crate::{
     Error,
-    process::{Ended, Streams},
+    process::{Finished, Streams},
 };
 
 pub enum Confinement {}
 
 impl Confinement {
-    pub fn new(sandbox: &Sandbox, _writes: bool) -> Result<Self, Error> {
-        let _ = (&sandbox.protected, sandbox.limits);
+    pub fn read_only(_network: bool) -> Result<Self, Error> {
         Err(Error::NoSandbox(format!("it needs Linux, and this is {}", std::env::consts::OS)))
     }
 
-    pub fn allows_metadata(&self) -> bool {
+    pub fn narrow(sandbox: &Sandbox, _writes: bool) -> Result<Self, Error> {
+        let _ = (&sandbox.protected, sandbox.limits);
+        Self::read_only(sandbox.network)
+    }
+
+    pub fn has_own_environment(&self) -> bool {
         match *self {}
     }
 
@@ -28,7 +32,7 @@ impl Confinement {
         _: &[(OsString, OsString)],
         _: Streams<'_>,
         _: &CancellationToken,
-    ) -> io::Result<Ended> {
+    ) -> io::Result<Finished> {
         match *self {}
     }
 }

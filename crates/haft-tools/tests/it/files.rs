@@ -185,7 +185,7 @@ async fn writes_keep_permissions_line_ends_and_links() {
 async fn listing_and_search_honour_ignore_files_and_are_bounded() {
     let tree = Tree::new(&[
         (".gitignore", "target\n"),
-        (".env", "hit"),
+        (".hidden", "hit"),
         ("target/a.rs", "hit"),
         ("src/a.rs", "miss\r\nhit\r\n"),
         ("src/b.txt", "hit"),
@@ -195,7 +195,7 @@ async fn listing_and_search_honour_ignore_files_and_are_bounded() {
     let search = async |arguments| success(tree.call("search_files", arguments).await);
     assert_eq!(search(json!({"pattern": "^hit$"})).await, "src/a.rs:2:hit\nsrc/b.txt:1:hit");
     assert_eq!(search(json!({"pattern": "hit", "glob": "*.rs"})).await, "src/a.rs:2:hit");
-    assert_has!(search(json!({"pattern": "hit", "hidden": true})).await, ".env:1:hit");
+    assert_has!(search(json!({"pattern": "hit", "hidden": true})).await, ".hidden:1:hit");
     assert_eq!(search(json!({"pattern": "nothing"})).await, "No matches.");
     assert_has!(search(json!({"pattern": "x"})).await, "many:200:x\n[100 more.");
     assert_has!(
@@ -221,4 +221,42 @@ async fn hooks_that_a_linked_work_tree_inherits_are_protected() {
         assert_has!(failure(write(path).await), "protected");
     }
     success(write("linked/notes.txt").await);
+}
+
+#[tokio::test]
+async fn private_files_are_out_of_reach_unless_they_are_listed() {
+    let folder = tempfile::tempdir().unwrap();
+    let private = [".env", "app/.ENV.local", "prod.env", "id_ed25519", "deploy", "runs.db"];
+    private.iter().for_each(|name| write(folder.path(), name, "hidden"));
+    write(folder.path(), "deploy", "-----BEGIN RSA PRIVATE KEY-----\r\nhidden");
+    write(folder.path(), ".env.example", "shown");
+    fs::create_dir(folder.path().join("runs.db.locks")).unwrap();
+    std::os::unix::fs::symlink(".env", folder.path().join("link")).unwrap();
+
+    let tools = Files::new(folder.path()).into_tools(Effect::Write).unwrap();
+    for path in private.iter().chain(&["link"]) {
+        assert_has!(failure(call(&tools, "read_file", json!({"path": path})).await), "`readable`");
+        failure(call(&tools, "write_file", json!({"path": path, "content": ""})).await);
+    }
+    let search = json!({"pattern": "hidden|shown", "hidden": true});
+    assert_eq!(success(call(&tools, "search_files", search).await), ".env.example:1:shown");
+
+    let listed = Files::new(folder.path()).readable(folder.path().join(".env"));
+    let tools = listed.into_tools(Effect::Read).unwrap();
+    assert_eq!(success(call(&tools, "read_file", json!({"path": ".env"})).await), "1\thidden");
+    failure(call(&tools, "read_file", json!({"path": "prod.env"})).await);
+}
+
+#[tokio::test]
+async fn a_replacement_character_is_explained_and_never_written_back() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "names.csv", b"Jos\xe9\n");
+    let tools = Files::new(folder.path()).into_tools(Effect::Write).unwrap();
+    let shown = success(call(&tools, "read_file", json!({"path": "names.csv"})).await);
+    assert_has!(shown, "not UTF-8", "1\tJos\u{fffd}");
+    for path in ["names.csv", "copy.csv"] {
+        let copy = json!({"path": path, "content": "Jos\u{fffd}\n"});
+        assert_has!(failure(call(&tools, "write_file", copy).await), "U+FFFD");
+    }
+    assert_eq!(fs::read(folder.path().join("names.csv")).unwrap(), b"Jos\xe9\n");
 }

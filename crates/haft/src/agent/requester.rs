@@ -72,7 +72,10 @@ impl<'a> Requester<'a> {
             run.memo = memo;
             match response {
                 Some(Err(error)) if self.works_around(&error) => continue,
-                Some(response) => {
+                Some(mut response) => {
+                    if let Err(error) = &mut response {
+                        self.agent.toolbox.secrets().mask_in_place(&mut error.message);
+                    }
                     if let Some(reason) = run.receive(response, &expected) {
                         self.invoker.listener.emit(|| Event::Discarded { reason });
                     }

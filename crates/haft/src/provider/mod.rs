@@ -31,6 +31,8 @@ pub use rules::{Rules, StrictRules};
 use serde_json::{Map, Value};
 
 use crate::{BuildError, Secrets};
+
+const MIN_KEY_LENGTH: usize = 8;
 use concession::{Concession, Concessions, Learned};
 
 /// A model behind one of the HTTP [`Api`]s. Start from [`Anthropic`], [`OpenAi`],
@@ -105,7 +107,8 @@ impl Provider {
     /// Sends this key, in the header that the API takes it in.
     pub fn api_key(self, key: &str) -> Result<Self, BuildError> {
         let (name, prefix) = self.0.api.dialect().key_header();
-        let masked = Secrets::new([("key", key)])?;
+        // Local servers are given a word, such as `none`, in place of a key.
+        let masked = Secrets::new((key.trim().len() >= MIN_KEY_LENGTH).then_some(("key", key)))?;
         self.with(|config| config.key = masked).header(name, &format!("{prefix}{}", key.trim()))
     }
 

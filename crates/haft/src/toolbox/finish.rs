@@ -71,11 +71,7 @@ pub fn prepare_for_model(
     result.content.retain(|piece| !piece.is_blank());
     for piece in &mut result.content {
         match piece {
-            Content::Text(text) => {
-                if let Cow::Owned(masked) = secrets.mask(text) {
-                    *text = masked;
-                }
-            }
+            Content::Text(text) => secrets.mask_in_place(text),
             Content::Image(image) => {
                 if let Some(why) = unfit(image) {
                     *piece = format!("[An image was left out: {why}.]").into();

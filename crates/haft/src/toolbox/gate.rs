@@ -61,6 +61,11 @@ impl Toolbox {
         {
             return refuse(Outcome::NotRun, skipped_after(failed));
         }
+        if tool.writes()
+            && let Some(mask) = self.0.secrets.find_mask(&admitted.arguments)
+        {
+            return refuse(Outcome::NotRun, holds_a_mask(&mask));
+        }
 
         let repeats = repeated_call(compiled, &admitted.arguments, &run.trust);
         let reason = match (slot.and_then(|slot| slot.approved()), repeats) {
@@ -198,5 +203,12 @@ fn skipped_after(failed: &ToolCall) -> String {
         "Not run, because an earlier call in this reply ({}) did not succeed. Make this call \
          again if it still makes sense.",
         quoted([&failed.name])
+    )
+}
+
+fn holds_a_mask(mask: &str) -> String {
+    format!(
+        "Not run: the arguments hold {mask}, which only stands for a secret, and would be written \
+         in its place. Leave that part as it is, and change only the text around it."
     )
 }

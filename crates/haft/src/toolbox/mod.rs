@@ -86,6 +86,10 @@ impl Toolbox {
         self.0.catalog.tools.iter().map(Tool::definition)
     }
 
+    pub(crate) fn secrets(&self) -> &Secrets {
+        &self.0.secrets
+    }
+
     pub(crate) fn hooks(&self) -> &[Box<dyn Hook>] {
         &self.0.hooks
     }

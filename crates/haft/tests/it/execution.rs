@@ -191,7 +191,7 @@ fn secrets_are_masked_in_each_spelling() {
     let text = format!("abc {SECRET} {} s3cr%22et%2Fvalue%2B42", json!(SECRET));
     assert_eq!(
         through_the_cap(text, 3, 500),
-        r#"abc [masked TOKEN] "[masked TOKEN]" [masked TOKEN]"#
+        r#"[masked SHORT] [masked TOKEN] "[masked TOKEN]" [masked TOKEN]"#
     );
 }
 

@@ -12,6 +12,7 @@ mod limits;
 mod quirks;
 mod recordings;
 mod search;
+mod secrets;
 mod structured;
 mod support;
 mod tool_macro;

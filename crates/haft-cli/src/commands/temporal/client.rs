@@ -110,8 +110,7 @@ impl Remote {
             }
             return Ok(Exit::Done);
         }
-        let (mut signals, progress) =
-            (Signals::listen()?, Progress::new(false, self.secrets.clone()));
+        let (mut signals, progress) = (Signals::listen()?, Progress::new(false));
         let (start, mut cancelled, mut patient) = (self.run.entries().len(), false, true);
         let mut shown = start;
         let stop = loop {
@@ -141,14 +140,7 @@ impl Remote {
                 },
             }
         };
-        Outcome {
-            run: &self.run,
-            stop,
-            format,
-            prints_text: setup.output()?.is_none(),
-            secrets: &self.secrets,
-        }
-        .print()
+        Outcome { run: &self.run, stop, format, prints_text: setup.output()?.is_none() }.print()
     }
 
     async fn ask(&self) -> Option<(CallId, Decision)> {

@@ -1,6 +1,7 @@
-//! The Landlock rules: which files can be read and written, and who can be signalled.
+//! The Landlock rules: the outer bound of what a call can reach by itself.
 
 use std::{
+    collections::HashSet,
     fs::File,
     io,
     os::{fd::OwnedFd, unix::fs::OpenOptionsExt},
@@ -9,13 +10,8 @@ use std::{
 
 use landlock::{
     ABI, Access as _, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset,
-    RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
+    RulesetAttr, RulesetCreatedAttr, RulesetError, Scope,
 };
-
-use crate::Error;
-
-/// The first that can keep signals inside: Linux 6.12.
-const REQUIRED: ABI = ABI::V6;
 
 /// Under `/`, `/usr` and `/usr/local`. Their `src` and `etc` hold applications and their keys.
 pub const PROGRAM_FOLDERS: [&str; 8] =
@@ -26,8 +22,10 @@ const SYSTEM_FILES: &[&str] = &[
     "/etc/ld.so.cache",
     "/etc/passwd",
     "/etc/group",
+    "/etc/hosts",
     "/etc/nsswitch.conf",
     "/etc/localtime",
+    "/etc/locale.alias",
     "/etc/os-release",
     "/etc/mime.types",
     "/etc/magic",
@@ -36,12 +34,12 @@ const SYSTEM_FILES: &[&str] = &[
     "/proc/cpuinfo",
     "/proc/meminfo",
     "/sys/devices/system/cpu",
+    "/dev/null",
     "/dev/zero",
     "/dev/random",
     "/dev/urandom",
 ];
 const NETWORK_FILES: &[&str] = &[
-    "/etc/hosts",
     "/etc/resolv.conf",
     "/etc/host.conf",
     "/etc/gai.conf",
@@ -52,59 +50,66 @@ const NETWORK_FILES: &[&str] = &[
     "/etc/ca-certificates",
 ];
 
-/// The paths are opened once, so that replacing one later grants nothing.
-pub struct Access(Vec<(File, BitFlags<AccessFs>)>);
+/// What any program needs in order to start.
+pub fn system_paths(network: bool) -> impl Iterator<Item = PathBuf> {
+    let programs =
+        PREFIXES.iter().flat_map(|prefix| PROGRAM_FOLDERS.map(|name| Path::new(prefix).join(name)));
+    let network_files = if network { NETWORK_FILES } else { &[] };
+    programs.chain(SYSTEM_FILES.iter().chain(network_files).map(PathBuf::from))
+}
+
+pub struct Access {
+    abi: ABI,
+    /// The rights that only a rule grants.
+    handled: BitFlags<AccessFs>,
+    /// Opened once, so that replacing one later grants nothing.
+    readable: Vec<(File, BitFlags<AccessFs>)>,
+}
 
 impl Access {
-    pub fn new<'a>(
-        readable: impl Iterator<Item = &'a PathBuf>,
-        writable: &[PathBuf],
-        network: bool,
-    ) -> Result<Self, Error> {
-        empty_ruleset().map_err(|_| {
-            Error::NoSandbox(
-                "it needs Landlock with signal scoping, which came in Linux 6.12".into(),
-            )
-        })?;
-        let programs = PREFIXES
-            .iter()
-            .flat_map(|prefix| PROGRAM_FOLDERS.map(|name| Path::new(prefix).join(name)));
-        let files =
-            SYSTEM_FILES.iter().chain(NETWORK_FILES.iter().filter(|_| network)).map(PathBuf::from);
-        let readable = programs.chain(files).chain(readable.cloned());
-        let readable = readable.map(|path| rule(&path, AccessFs::from_read(REQUIRED)));
-        let writable = writable.iter().map(PathBuf::as_path).chain([Path::new("/dev/null")]);
-        // Not every system has every one of these.
-        Ok(Self(readable.chain(writable.map(|path| rule(path, read_write()))).flatten().collect()))
+    pub fn read_only(abi: ABI) -> Self {
+        Self { abi, handled: AccessFs::from_write(abi), readable: Vec::new() }
+    }
+
+    pub fn narrow(abi: ABI, readable: &HashSet<PathBuf>) -> Self {
+        let rule = |path: &PathBuf| {
+            let file = open(path).ok()?;
+            let mut rights = AccessFs::from_read(abi);
+            if !file.metadata().ok()?.is_dir() {
+                rights &= AccessFs::from_file(abi);
+            }
+            Some((file, rights))
+        };
+        let readable = readable.iter().filter_map(rule).collect();
+        Self { abi, handled: AccessFs::from_all(abi), readable }
     }
 
     /// The rules for one call, with its temporary folder.
     pub fn ruleset(&self, temporary: &Path) -> io::Result<OwnedFd> {
-        let temporary = rule(temporary, read_write())?;
-        let rules = self
-            .0
-            .iter()
-            .chain([&temporary])
-            .map(|(file, access)| Ok::<_, RulesetError>(PathBeneath::new(file, *access)));
-        let ruleset = empty_ruleset()
-            .and_then(|ruleset| ruleset.add_rules(rules))
-            .map_err(io::Error::other)?;
-        Option::from(ruleset).ok_or_else(|| io::Error::other("Landlock is not available"))
+        let temporary =
+            (open(temporary)?, self.handled & !(AccessFs::MakeChar | AccessFs::MakeBlock));
+        let ruleset = self.create(self.readable.iter().chain([&temporary]));
+        ruleset
+            .map_err(io::Error::other)?
+            .ok_or_else(|| io::Error::other("Landlock is not available"))
+    }
+
+    fn create<'a>(
+        &self,
+        rules: impl Iterator<Item = &'a (File, BitFlags<AccessFs>)>,
+    ) -> Result<Option<OwnedFd>, RulesetError> {
+        let mut ruleset = Ruleset::default()
+            .set_compatibility(CompatLevel::HardRequirement)
+            .handle_access(self.handled)?;
+        if self.abi >= ABI::V6 {
+            ruleset = ruleset.scope(Scope::Signal)?;
+        }
+        let rules =
+            rules.map(|(file, rights)| Ok::<_, RulesetError>(PathBeneath::new(file, *rights)));
+        Ok(ruleset.create()?.add_rules(rules)?.into())
     }
 }
 
-fn empty_ruleset() -> Result<RulesetCreated, RulesetError> {
-    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    ruleset.handle_access(AccessFs::from_all(REQUIRED))?.scope(Scope::from_all(REQUIRED))?.create()
-}
-
-fn read_write() -> BitFlags<AccessFs> {
-    AccessFs::from_all(REQUIRED) & !(AccessFs::MakeChar | AccessFs::MakeBlock)
-}
-
-fn rule(path: &Path, access: BitFlags<AccessFs>) -> io::Result<(File, BitFlags<AccessFs>)> {
-    let file = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
-    let access =
-        if file.metadata()?.is_dir() { access } else { access & AccessFs::from_file(REQUIRED) };
-    Ok((file, access))
+fn open(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_PATH).open(path)
 }

@@ -1,89 +1,126 @@
-//! A sandboxed call's processes, which cannot leave its session.
+//! A sandboxed call's processes, which are known by their sessions.
 
 #![expect(unsafe_code)]
 
 use std::{
-    fs, io,
+    io,
     os::fd::AsRawFd,
     process::Command,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::Child;
 
 use super::ResourceLimits;
-use crate::process::{Family, all_processes};
+use crate::process::{
+    Family, Watched,
+    procfs::{self, Status},
+};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// A process that waits on a dead disk cannot be ended, and must not hold up the run.
 const MAX_CLEANUP: Duration = Duration::from_secs(1);
 
-/// Ends all of them when it is dropped.
+/// The call's first session, and each that the supervisor has seen one of its processes begin.
+#[derive(Clone, Default)]
+pub struct SessionIds(Arc<Mutex<Vec<Pid>>>);
+
+impl SessionIds {
+    pub fn add(&self, leader: Pid) {
+        let mut ids = self.0.lock();
+        if !ids.contains(&leader) {
+            ids.push(leader);
+        }
+    }
+
+    /// Whether this process or thread is the call's, or `None` if there is no such one.
+    pub fn has(&self, pid: Pid) -> Option<bool> {
+        // The kernel's own threads have no session, which the typed call cannot express.
+        // SAFETY: the call takes only an integer.
+        let session = unsafe { libc::getsid(pid.as_raw_nonzero().get()) };
+        let is_ours = |id: &Pid| id.as_raw_nonzero().get() == session;
+        (session >= 0).then(|| self.0.lock().iter().any(is_ours))
+    }
+
+    /// The living processes.
+    pub fn members(&self) -> Vec<(Pid, Status)> {
+        // An id that has fallen out of use may go to a stranger.
+        self.0.lock().retain(|id| is_in_use(*id));
+        if self.0.lock().is_empty() {
+            return Vec::new();
+        }
+        let ours = procfs::all_processes().filter(|pid| self.has(*pid) == Some(true));
+        ours.filter_map(|pid| Some((pid, procfs::status(pid)?))).collect()
+    }
+}
+
 pub struct Session {
-    leader: Option<Pid>,
-    limits: ResourceLimits,
+    ids: SessionIds,
+    limits: Option<ResourceLimits>,
+    _watched: Watched,
 }
 
 impl Session {
-    pub fn spawn(command: Command, limits: ResourceLimits) -> io::Result<(Child, Self)> {
-        let child = tokio::process::Command::from(command).spawn()?;
-        let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        Ok((child, Self { leader, limits }))
-    }
-
-    /// Each living member with its resident memory.
-    fn members(&self) -> Vec<(Pid, u64)> {
-        let resident = |pid: Pid| {
-            let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
-            let stat = String::from_utf8_lossy(&stat);
-            let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-            // A zombie with several threads has lost only its first.
-            let (state, threads, pages) =
-                (*fields.first()?, *fields.get(17)?, fields.get(21)?.parse::<u64>().ok()?);
-            (state != "Z" || threads != "1")
-                .then(|| (pid, pages * rustix::param::page_size() as u64))
-        };
-        // The kernel's own threads have no session, which the typed call cannot express.
-        // SAFETY: the call takes only an integer.
-        let session_of =
-            |pid: &Pid| Pid::from_raw(unsafe { libc::getsid(pid.as_raw_nonzero().get()) }.max(0));
-        all_processes()
-            .filter(|pid| self.leader.is_some() && session_of(pid) == self.leader)
-            .filter_map(resident)
-            .collect()
+    pub fn spawn(
+        command: Command,
+        ids: SessionIds,
+        limits: Option<ResourceLimits>,
+    ) -> io::Result<(Child, Self)> {
+        let (child, leader, watched) = Watched::spawn(command)?;
+        if let Some(leader) = leader {
+            ids.add(leader);
+        }
+        Ok((child, Self { ids, limits, _watched: watched }))
     }
 }
 
 impl Family for Session {
+    const MAY_OUTLIVE_CHILD: bool = false;
+
+    fn terminate(&mut self) {
+        for (pid, _) in self.ids.members() {
+            let _ = kill_process(pid, Signal::TERM);
+        }
+    }
+
+    fn is_running(&self) -> bool {
+        !self.ids.members().is_empty()
+    }
+
+    fn kill(&mut self) {
+        let started = Instant::now();
+        // Twice in a row, because one that keeps forking and exiting can slip between two looks.
+        let mut quiet = 0;
+        while quiet < 2 && started.elapsed() < MAX_CLEANUP {
+            for leader in self.ids.0.lock().iter() {
+                let _ = kill_process_group(*leader, Signal::KILL);
+            }
+            let members = self.ids.members();
+            quiet = if members.is_empty() { quiet + 1 } else { 0 };
+            for (pid, status) in members {
+                if let Some(group) = status.group {
+                    let _ = kill_process_group(group, Signal::KILL);
+                }
+                let _ = kill_process(pid, Signal::KILL);
+            }
+        }
+    }
+
     /// The kernel's limits are for each process, and do not bind root's number of them.
     async fn breach(&self) -> String {
         loop {
             tokio::time::sleep(WATCH_INTERVAL).await;
-            let members = self.members();
-            if members.len() as u64 > self.limits.processes {
-                return format!("it had more than {} processes", self.limits.processes);
+            let members = self.ids.members();
+            let Some(limits) = self.limits else { continue };
+            if members.len() as u64 > limits.processes {
+                return format!("it had more than {} processes", limits.processes);
             }
-            if members.iter().map(|(_, bytes)| bytes).sum::<u64>() > self.limits.memory {
-                return format!("it used more than {} MiB of memory", self.limits.memory >> 20);
-            }
-        }
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        let Some(leader) = self.leader.filter(|leader| is_in_use(*leader)) else { return };
-        let (started, _) = (Instant::now(), kill_process_group(leader, Signal::KILL));
-        // Twice in a row, because one that keeps forking and exiting can slip between two looks.
-        let mut quiet = 0;
-        while quiet < 2 && started.elapsed() < MAX_CLEANUP {
-            let members = self.members();
-            quiet = if members.is_empty() { quiet + 1 } else { 0 };
-            for (pid, _) in members {
-                let _ = rustix::process::getpgid(Some(pid))
-                    .map(|group| kill_process_group(group, Signal::KILL));
-                let _ = kill_process(pid, Signal::KILL);
+            let pages: u64 = members.iter().map(|(_, status)| status.resident_pages).sum();
+            if pages * rustix::param::page_size() as u64 > limits.memory {
+                return format!("it used more than {} MiB of memory", limits.memory >> 20);
             }
         }
     }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::access::{PREFIXES, PROGRAM_FOLDERS};
-use crate::protected::link_within;
+use crate::links::link_within;
 
 /// Beside a `bin` folder. Not `share` or `etc`, which in `~/.local` and the like hold credentials.
 const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg", "pkg/tool"];

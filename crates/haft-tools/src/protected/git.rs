@@ -1,59 +1,18 @@
-//! Paths that the model must not change, because they decide what later runs unconfined.
+//! The files that tell git which programs to run.
 
 use std::{
     env, fs,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 /// Files of a git folder that name programs to run, or say where its configuration is.
 const GIT_CONTROLS: [&str; 5] = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
-/// The system gives up on a chain of symbolic links at this length too.
-const MAX_LINKS: usize = 40;
 /// As in git.
 const MAX_INCLUDE_DEPTH: usize = 10;
 
-/// Where a path leads, even if its end does not exist yet, and each symbolic link on the way.
-/// Replacing any of them would change what the path means.
-pub fn route(path: &Path) -> Vec<PathBuf> {
-    let mut links = Vec::new();
-    let end = follow(
-        PathBuf::new(),
-        &std::path::absolute(path).unwrap_or_else(|_| path.into()),
-        &mut links,
-    );
-    links.push(end);
-    links
-}
-
-/// The first symbolic link on the way to `path` that lies inside one of `folders`, which must be
-/// canonical. Whoever can write there decides where it leads.
-pub fn link_within(path: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
-    let mut links = route(path);
-    links.pop();
-    links.into_iter().find(|link| folders.iter().any(|folder| link.starts_with(folder)))
-}
-
-fn follow(mut place: PathBuf, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => _ = place.pop(),
-            step => place.push(step),
-        }
-        if links.len() < MAX_LINKS
-            && let Ok(target) = fs::read_link(&place)
-        {
-            links.push(place.clone());
-            place.pop();
-            place = follow(place, &target, links);
-        }
-    }
-    place
-}
-
 /// What controls the repository in `folder`, if there is one: its configuration, its hooks
 /// wherever they are, and the same for its submodules and work trees.
-pub fn git_controls(folder: &Path) -> Vec<PathBuf> {
+pub fn controls(folder: &Path) -> Vec<PathBuf> {
     let (mut git, mut controls) = (folder.join(".git"), Vec::new());
     if let Ok(pointer) = fs::read_to_string(&git) {
         let target = folder.join(pointer.trim_start_matches("gitdir:").trim());
@@ -126,49 +85,10 @@ fn add_git_folder(git: &Path, work_tree: &Path, controls: &mut Vec<PathBuf>) {
 }
 
 /// Symbolic links are not followed.
-pub fn subfolders(folder: &Path) -> Vec<PathBuf> {
+fn subfolders(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
         .map(|entry| entry.path())
         .collect()
-}
-
-/// Whether this is the write-ahead log of a SQLite database.
-pub fn is_sqlite_log(path: &Path) -> bool {
-    path.as_os_str().as_encoded_bytes().ends_with(b"-wal")
-}
-
-/// The folders of the Python scripts among `paths`. Python imports from a script's folder before
-/// its own library, so a new `json.py` there would run with the script.
-pub fn python_folders(paths: &[PathBuf]) -> Vec<PathBuf> {
-    let scripts =
-        paths.iter().filter(|path| path.extension().is_some_and(|extension| extension == "py"));
-    scripts.filter_map(|script| Some(route(script).pop()?.parent()?.to_owned())).collect()
-}
-
-/// Whether Python could import this path, which is relative to a script's folder.
-pub fn is_importable(relative: &Path) -> bool {
-    let is_module = relative.extension().is_some_and(|extension| {
-        ["py", "pyc", "so"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-    });
-    let is_package =
-        relative.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"__init__."));
-    match relative.components().count() {
-        1 => is_module,
-        2 => is_module && is_package || relative.starts_with("__pycache__"),
-        _ => false,
-    }
-}
-
-/// What Python could import from `folder` now: its modules, packages and compiled modules.
-pub fn importable_in(folder: &Path) -> Vec<PathBuf> {
-    let names = |folder: &Path| {
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name())
-    };
-    let importable = |name: &std::ffi::OsString| {
-        is_importable(name.as_ref())
-            || names(&folder.join(name)).any(|inner| is_importable(&Path::new(name).join(inner)))
-    };
-    names(folder).filter(importable).map(|name| folder.join(name)).collect()
 }
