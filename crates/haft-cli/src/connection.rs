@@ -99,14 +99,17 @@ impl Connection {
                 Address::Manifest(written) => manifest.base_url.as_ref() == Some(written),
                 Address::Vendor | Address::VendorVariable(_) => manifest.base_url.is_none(),
             };
-        let vendors_key = || match self.address {
-            Address::VendorVariable(_) => {
-                std::env::var(api.key_variable()?).ok().filter(|key| !key.is_empty())
-            }
-            _ => None,
-        };
-        let key = manifest.api_key.clone().filter(|_| applies).or_else(vendors_key);
-        let mut provider = api.connect(&model, Some(&base_url), key.as_deref())?;
+        let key = manifest.api_key.as_deref().filter(|_| applies);
+        let mut provider = api.connect(&model, Some(&base_url), key)?.strict(manifest.strict);
+        if key.is_none() && matches!(self.address, Address::VendorVariable(_)) {
+            provider = provider.key_from_env()?;
+        }
+        if let Some(retries) = manifest.retries {
+            provider = provider.retries(retries);
+        }
+        if let Some(timeout) = manifest.stall_timeout {
+            provider = provider.stall_timeout(timeout);
+        }
         if applies {
             for (name, value) in &manifest.headers {
                 provider = provider.header(name, value)?;

@@ -126,3 +126,12 @@ fn list(value: &serde_json::Value) -> &[serde_json::Value] {
 fn text(value: &serde_json::Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
+
+/// The start of a PNG file of this size, which is all that is read of one.
+pub fn png(width: u32, height: u32) -> Vec<u8> {
+    let start = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
+    [&start[..], &width.to_be_bytes(), &height.to_be_bytes(), &[8, 0, 0, 0, 0, 0, 0, 0, 0]].concat()
+}
+
+/// `png(1, 1)` in base64.
+pub const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAAAAAAA";

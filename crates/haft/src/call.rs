@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Content;
+use crate::{Content, text::json};
 
 /// Well below serde_json's limit of 128, so that a stored run can always be read back.
 const MAX_DEPTH: usize = 64;
@@ -40,8 +40,8 @@ impl ToolCall {
         Self::from_parsed(name.into(), parse_arguments(arguments))
     }
 
-    pub(crate) fn from_parsed(name: String, parsed: serde_json::Result<Value>) -> Self {
-        let object = parsed.map_err(|error| format!("they are not valid JSON ({error})"));
+    pub(crate) fn from_parsed(name: String, parsed: Result<Value, Unreadable>) -> Self {
+        let object = parsed.map_err(|error| error.to_string());
         let (arguments, malformed) = match object.and_then(into_object) {
             Ok(arguments) => (arguments, None),
             Err(reason) => (Value::Object(Map::new()), Some(reason)),
@@ -69,15 +69,34 @@ impl ToolCall {
     }
 }
 
-pub(crate) fn parse_arguments(text: &str) -> serde_json::Result<Value> {
-    if text.trim().is_empty() { Ok(Value::Null) } else { serde_json::from_str(text) }
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error("they are not valid JSON ({0})")]
+    Syntax(#[from] serde_json::Error),
+    #[error(transparent)]
+    Unfit(#[from] json::Unfit),
+}
+
+/// Parses JSON that a model wrote, unless that would change a number or cost too much.
+pub(crate) fn parse_exactly(text: &str) -> Result<Value, Unreadable> {
+    json::check(text)?;
+    Ok(serde_json::from_str(text)?)
+}
+
+pub(crate) fn parse_arguments(text: &str) -> Result<Value, Unreadable> {
+    if text.trim().is_empty() { Ok(Value::Null) } else { parse_exactly(text) }
 }
 
 fn into_object(value: Value) -> Result<Value, String> {
     let value = match value {
         Value::Null => Value::Object(Map::new()),
         // Some models encode the whole object twice.
-        Value::String(text) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
+        Value::String(text) => match parse_arguments(&text) {
+            Ok(Value::Null) => Value::Object(Map::new()),
+            Ok(inner) => inner,
+            Err(Unreadable::Syntax(_)) => Value::String(text),
+            Err(unfit) => return Err(unfit.to_string()),
+        },
         other => other,
     };
     if !value.is_object() {
@@ -91,7 +110,7 @@ pub(crate) fn check_depth(value: &Value) -> Result<(), String> {
     is_within_depth(value, MAX_DEPTH).then_some(()).ok_or_else(refusal)
 }
 
-pub(crate) fn is_within_depth(value: &Value, depth: usize) -> bool {
+fn is_within_depth(value: &Value, depth: usize) -> bool {
     let fits = |inner| is_within_depth(inner, depth - 1);
     match value {
         Value::Array(items) => depth > 0 && items.iter().all(fits),

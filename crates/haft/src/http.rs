@@ -13,15 +13,26 @@ pub fn client_for(url: &Url) -> ClientBuilder {
     let mut builder = ClientBuilder::new()
         .user_agent(concat!("haft/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
+        // Another crate may have turned these on, and compressing a stream holds it back.
+        .no_gzip()
+        .no_brotli()
+        .no_deflate()
+        .no_zstd()
         .redirect(redirect::Policy::none());
     if is_loopback(url) {
         builder = builder.no_proxy();
-        if url.scheme() == "http" {
-            // Loading the system's certificates takes longer than the rest of start-up together.
-            builder = builder.tls_certs_only([]);
-        }
+    }
+    // Loading the system's certificates is slow, and fails where there are none.
+    if url.scheme() == "http" && (is_loopback(url) || !has_proxy_over_tls()) {
+        builder = builder.tls_certs_only([]);
     }
     builder
+}
+
+fn has_proxy_over_tls() -> bool {
+    let mut proxies =
+        ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"].into_iter().flat_map(std::env::var);
+    proxies.any(|proxy| proxy.starts_with("https:"))
 }
 
 /// Whether the host is this machine.

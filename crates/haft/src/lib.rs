@@ -34,10 +34,13 @@ mod error;
 mod event;
 mod hook;
 pub mod http;
+mod image;
 pub mod journal;
 mod message;
 pub mod model;
 pub mod provider;
+#[rustfmt::skip]
+mod quirks;
 pub mod run;
 pub mod schema;
 mod scope;
@@ -95,7 +98,8 @@ pub use event::Event;
 ///   stopped from outside, so a slow one should watch its [`CancellationToken`].
 pub use haft_macros::tool;
 pub use hook::{CheckedCall, Hook, NextRequest};
-pub use message::{Content, Image, Message, Native, Prompt, Reply};
+pub use image::Image;
+pub use message::{Content, Message, Native, Prompt, Reply};
 pub use model::{Model, ToolChoice, Usage};
 pub use provider::{Anthropic, Gemini, Ollama, OpenAi, OpenAiChat, Provider};
 pub use run::{Limits, Run, Stop, StopReason};

@@ -2,10 +2,9 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
-use crate::{ToolCall, ToolResult};
+use crate::{Image, ToolCall, ToolResult};
 
 /// One step of a conversation.
 ///
@@ -25,6 +24,14 @@ pub enum Message {
 }
 
 impl Message {
+    pub(crate) fn has_images(&self) -> bool {
+        let has_one = |content: &[Content]| content.iter().any(|piece| piece.as_image().is_some());
+        match self {
+            Self::User(content) => has_one(content),
+            Self::Model { results, .. } => results.iter().any(|result| has_one(&result.content)),
+        }
+    }
+
     /// Each of a reply's calls with its result. A user's message has none.
     pub fn calls_and_results(&self) -> impl Iterator<Item = (&ToolCall, &ToolResult)> {
         let (calls, results): (&[_], &[_]) = match self {
@@ -64,6 +71,15 @@ impl Content {
 
     pub(crate) fn is_blank(&self) -> bool {
         self.as_text().is_some_and(|text| text.trim_start().is_empty())
+    }
+
+    /// Mends an image, or replaces it with a note if providers would refuse it.
+    pub(crate) fn make_sendable(&mut self) {
+        if let Self::Image(image) = self
+            && let Err(why) = image.mend()
+        {
+            *self = format!("[An image was left out: {why}.]").into();
+        }
     }
 
     /// The text pieces, one to a line.
@@ -112,22 +128,6 @@ impl Prompt {
 impl<T: Into<Content>> From<T> for Prompt {
     fn from(piece: T) -> Self {
         Self { content: vec![piece.into()], untrusted: false }
-    }
-}
-
-/// A picture, held as providers take it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Image {
-    /// Such as `image/png`.
-    pub media_type: String,
-    /// The file's bytes in standard base64.
-    pub base64: String,
-}
-
-impl Image {
-    /// An image from a file's bytes.
-    pub fn new(media_type: impl Into<String>, bytes: impl AsRef<[u8]>) -> Self {
-        Self { media_type: media_type.into(), base64: BASE64_STANDARD.encode(bytes) }
     }
 }
 

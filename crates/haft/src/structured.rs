@@ -2,9 +2,10 @@
 
 use std::{
     fmt,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Weak},
 };
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -38,8 +39,8 @@ struct Format {
     schema: Schema,
     /// The schema inside an object, if it is not an object's.
     wrapped: Option<Value>,
-    /// The latest offer, and the same with the output tool added.
-    offers: Mutex<Option<(Arc<Offer>, Arc<Offer>)>>,
+    /// Each offer that is in use, and the same with the output tool added.
+    offers: Mutex<Vec<(Weak<Offer>, Arc<Offer>)>>,
 }
 
 /// How the model is asked for structured output.
@@ -118,19 +119,23 @@ impl OutputSchema {
 
     /// `offer` with the output tool as its last.
     pub(crate) fn add_tool(&self, offer: &Arc<Offer>) -> Arc<Offer> {
-        let mut latest = self.format.offers.lock().unwrap_or_else(PoisonError::into_inner);
-        latest.take_if(|(base, _)| !Arc::ptr_eq(base, offer));
-        let (_, extended) = latest.get_or_insert_with(|| {
-            let mut name = TOOL_NAME.to_owned();
-            while offer.has(&name) {
-                name.push('_');
-            }
-            let tool =
-                Definition::new(name, TOOL_DESCRIPTION.into(), Effect::Read, self.shown().clone());
-            let tools = [offer.definitions(), &[Arc::new(tool)]].concat();
-            (offer.clone(), Arc::new(Offer::new(tools, Vec::new())))
-        });
-        extended.clone()
+        let mut offers = self.format.offers.lock();
+        if let Some((_, known)) =
+            offers.iter().find(|(base, _)| base.as_ptr() == Arc::as_ptr(offer))
+        {
+            return known.clone();
+        }
+        let mut name = TOOL_NAME.to_owned();
+        while offer.has(&name) {
+            name.push('_');
+        }
+        let tool =
+            Definition::new(name, TOOL_DESCRIPTION.into(), Effect::Read, self.shown().clone());
+        let tools = [offer.definitions(), &[Arc::new(tool)]].concat();
+        let extended = Arc::new(Offer::new(tools, Vec::new()));
+        offers.retain(|(base, _)| base.strong_count() > 0);
+        offers.push((Arc::downgrade(offer), extended.clone()));
+        extended
     }
 
     /// Takes the value from a reply's only call, or else from its text.
@@ -162,8 +167,8 @@ impl fmt::Debug for OutputSchema {
 fn parse_text(text: &str) -> Result<Value, String> {
     let text = text.trim();
     let fenced = || text.strip_prefix("```")?.trim_start_matches("json").strip_suffix("```");
-    let value = serde_json::from_str(fenced().unwrap_or(text))
-        .map_err(|error| format!("they are not valid JSON ({error})"))?;
+    let value =
+        crate::call::parse_exactly(fenced().unwrap_or(text)).map_err(|error| error.to_string())?;
     crate::call::check_depth(&value).map(|()| value)
 }
 

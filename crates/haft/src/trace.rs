@@ -40,7 +40,7 @@ pub fn request(run: &Run, model: &dyn Model, max_tokens: Option<u32>) -> Span {
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
         gen_ai.usage.cache_read.input_tokens = Empty,
-        gen_ai.usage.cache_creation.input_tokens = Empty,
+        gen_ai.usage.cache_write.input_tokens = Empty,
         otel.status_code = Empty,
         "error.type" = Empty,
     )
@@ -53,7 +53,7 @@ pub fn request_ended(span: &Span, response: &Result<Response, ModelError>) {
         ("gen_ai.usage.input_tokens", input_tokens),
         ("gen_ai.usage.output_tokens", output_tokens),
         ("gen_ai.usage.cache_read.input_tokens", cached_tokens),
-        ("gen_ai.usage.cache_creation.input_tokens", cache_write_tokens),
+        ("gen_ai.usage.cache_write.input_tokens", cache_write_tokens),
     ] {
         // OpenTelemetry has no unsigned integers.
         span.record(field, i64::try_from(tokens).unwrap_or(i64::MAX));

@@ -102,7 +102,9 @@ impl Environment {
     /// The credentials in all that was read, and the vendors' keys.
     pub fn secrets(&self) -> Result<Secrets, BuildError> {
         let mut all = self.clone();
-        Api::ALL.into_iter().filter_map(Api::key_variable).for_each(|name| _ = all.read(name));
+        for name in Api::ALL.into_iter().flat_map(Api::key_variables) {
+            all.read(name);
+        }
         Ok(Secrets::new(all.secrets)?.with_settings(all.values))
     }
 }
@@ -110,6 +112,14 @@ impl Environment {
 /// Text that the model will see, where a variable would hand it a secret.
 pub fn shown(text: &Spanned<String>) -> Result<String, Fault> {
     refuse_variables(text.get_ref()).at(text)
+}
+
+/// For a place where `{caller.id}` would be passed on as text.
+pub fn refuse_caller(text: &Spanned<String>, why: &str) -> Result<(), Fault> {
+    if text.get_ref().contains("{caller.") {
+        return Err(Fault::new(format!("`{{caller.id}}` cannot stand here, because {why}"), text));
+    }
+    Ok(())
 }
 
 pub fn shown_json<T: Serialize + DeserializeOwned>(value: &Spanned<T>) -> Result<T, Fault> {

@@ -14,7 +14,10 @@ mod services;
 mod tool;
 mod values;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 pub use environment::Environment;
 use globset::Glob;
@@ -49,6 +52,9 @@ pub struct Manifest {
     pub system: String,
     pub max_tokens: Option<u32>,
     pub parallel_calls: bool,
+    pub retries: Option<u32>,
+    pub stall_timeout: Option<Duration>,
+    pub strict: bool,
     pub limits: Limits,
     pub environment: Environment,
     pub search: Option<Search>,
@@ -87,6 +93,9 @@ impl Default for Manifest {
             system: String::new(),
             max_tokens: None,
             parallel_calls: true,
+            retries: None,
+            stall_timeout: None,
+            strict: true,
             limits: Limits::default(),
             environment: Environment::default(),
             search: None,
@@ -183,6 +192,9 @@ impl Manifest {
         let api_key = file.api_key.as_ref().map(|key| loader.expand(key)).transpose()?;
         api_key.iter().for_each(|key| loader.environment.note("api_key", "api_key", key));
         let headers = loader.headers(&file.headers)?;
+        for text in file.system.iter().chain(file.headers.values()) {
+            environment::refuse_caller(text, "it is the same for all callers; tools can use it")?;
+        }
         let search = file.search.map_or_else(|| Some(Default::default()), |switch| switch.0);
         let globs = file.allow.iter().chain(search.iter().flat_map(|search| &search.keep));
         let globs = globs.map(|glob| Glob::new(glob.get_ref()).at(glob));
@@ -236,6 +248,9 @@ impl Manifest {
             system: file.system.as_ref().map(environment::shown).transpose()?.unwrap_or_default(),
             max_tokens: file.max_tokens.map(Into::into),
             parallel_calls: file.parallel_calls.unwrap_or(true),
+            retries: file.retries,
+            stall_timeout: file.stall_timeout.map(|interval| interval.0),
+            strict: file.strict.unwrap_or(true),
             limits: file.limits.into(),
             environment: loader.environment.clone(),
             allow: file.allow.into_iter().map(toml::Spanned::into_inner).collect(),

@@ -237,3 +237,14 @@ fn a_second_interrupt_does_not_wait_for_a_command_that_ignores_the_first() {
     assert_eq!(Ran::from_child(child).exits(130).stdout, "");
     eventually("it has ended", || !is_running(project.read("pid").trim()));
 }
+
+#[test]
+fn binary_output_is_an_image_or_is_named_and_is_never_text() {
+    let model = Wire::Anthropic
+        .script([Says::call("t", r#"{"a": "a.png"}"#).and("t", r#"{"a": "a.zip"}"#)]);
+    let project = Project::with_model(&model, &script_tool("t", "read", "cat $1"));
+    project.write("a.png", haft_testkit::png(1, 1));
+    project.write("a.zip", b"PK\x03\x04\0\xff");
+    project.haft(&["run", "Go."]).exits(0);
+    assert_has!(model.requests()[1].text, haft_testkit::PIXEL, "binary data");
+}

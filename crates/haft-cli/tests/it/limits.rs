@@ -65,10 +65,47 @@ fn what_a_model_sends() {
         });
         capped(&Project::with_model(&model, &script_tool("t", "read", "true")), &["run", "Go"])
     });
-    holds(around(256), "256 MiB", |size| {
+    holds([249_000, 250_001], "250000 values", |count| {
+        let project = Project::new(&script_tool("t", "read", "true").replace(", '{a}'", ""));
+        project.haft_with_input(&["call", "t", "-"], &json!({"a": vec![0; count]}).to_string())
+    });
+    holds(around(64), "64 MiB", |size| {
         let model = Wire::Anthropic.model(move |_| Says::text("x".repeat(size)));
         capped(&Project::with_model(&model, ""), &["run", "Go", "--no-stream"])
     });
+}
+
+#[test]
+#[ignore = "slow without optimisation, and needs GNU time"]
+fn a_reply_at_the_limit_takes_under_a_gibibyte() {
+    for (wire, stream) in [
+        (Wire::Anthropic, true),
+        (Wire::Chat, true),
+        (Wire::Chat, false),
+        (Wire::Gemini, false),
+        (Wire::Responses, false),
+    ] {
+        let size = 64 * MIB - MARGIN;
+        let numbers = format!(r#"{{"a":[{}0]}}"#, "0,".repeat(size / 2));
+        for says in [Says::text("x".repeat(size)), Says::call("t", numbers)] {
+            let model =
+                Server::script([wire.answer(&says, stream), wire.answer(&Says::text("."), stream)]);
+            let manifest = format!(
+                "model = '{}:m'\nbase_url = '{}'\napi_key = 'made-up-key'",
+                wire.prefix(),
+                model.url
+            );
+            let project = Project::new(&manifest);
+            let mut timed = std::process::Command::new("/usr/bin/time");
+            timed.args(["-f%M", "-opeak", env!("CARGO_BIN_EXE_haft"), "run", "Go", "--json"]);
+            timed.current_dir(project.path("")).env("HAFT_JOURNAL", "runs.db");
+            let output = timed.output().unwrap();
+            assert!(!output.stdout.is_empty());
+            let peak: usize = project.read("peak").lines().last().unwrap().parse().unwrap();
+            println!("{wire:?}, streamed {stream}: {} MiB", peak / 1024);
+            assert!(peak < MIB);
+        }
+    }
 }
 
 #[test]
@@ -80,7 +117,7 @@ fn what_ready_tools_take() {
         let edit = json!({"path": "big.txt", "old_text": "old", "new_text": "new"});
         capped(&project, &["call", "edit_file", &edit.to_string()])
     });
-    holds(around(16), "too big", |size| {
+    holds(around(16), "16 MiB", |size| {
         let sql =
             format!("sql = {{ database = 'a.db', query = 'select length(zeroblob({size}))' }}");
         let project = Project::new(&tool(&sql));

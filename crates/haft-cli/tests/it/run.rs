@@ -181,3 +181,26 @@ fn traces_are_exported_without_content() {
     );
     assert!(!spans.contains("private"));
 }
+
+#[test]
+fn each_of_a_vendors_key_variables_is_read() {
+    for (wire, address, variable, header, sent) in [
+        (
+            Wire::Anthropic,
+            "ANTHROPIC_BASE_URL",
+            "ANTHROPIC_AUTH_TOKEN",
+            "authorization",
+            "Bearer made-up-key",
+        ),
+        (Wire::Gemini, "GEMINI_BASE_URL", "GOOGLE_API_KEY", "x-goog-api-key", "made-up-key"),
+    ] {
+        let server = wire.script([]);
+        let project = Project::new(&format!("model = '{}:m'", wire.prefix()));
+        project
+            .env(address, &server.url)
+            .env(variable, "made-up-key")
+            .haft(&["run", "Go."])
+            .exits(0);
+        assert_eq!(server.requests()[0].headers[header], sent);
+    }
+}

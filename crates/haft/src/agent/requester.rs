@@ -109,7 +109,7 @@ impl<'a> Requester<'a> {
                 run.note(note);
             }
         }
-        next.max_tokens = next.max_tokens.max(run.turn.raised_budget);
+        next.max_tokens = next.max_tokens.max(run.turn.raised_budget).max(run.proven_budget);
         Some(next)
     }
 

@@ -4,7 +4,6 @@ use std::{fmt, str::FromStr};
 
 use super::{
     Provider, Rules,
-    concession::{Concession, Concessions},
     dialect::{self, Dialect},
     rules,
 };
@@ -33,7 +32,10 @@ struct Profile {
     vendor: &'static str,
     base_url: &'static str,
     base_url_variables: &'static [&'static str],
-    key_variable: Option<&'static str>,
+    /// The first that is set is used. One that ends in `_TOKEN` holds a bearer token.
+    key_variables: &'static [&'static str],
+    /// For a server that drops what does not fit its window, and says nothing.
+    advice_on_cut_prompts: Option<&'static str>,
     dialect: &'static dyn Dialect,
     rules: &'static Rules,
 }
@@ -43,17 +45,20 @@ const OPENAI: Profile = Profile {
     vendor: "openai",
     base_url: "https://api.openai.com/v1",
     base_url_variables: &["OPENAI_BASE_URL"],
-    key_variable: Some("OPENAI_API_KEY"),
+    key_variables: &["OPENAI_API_KEY"],
+    advice_on_cut_prompts: None,
     dialect: &dialect::Responses,
     rules: &rules::OPENAI,
 };
-const OPENAI_CHAT: Profile = Profile { name: "openai-chat", dialect: &dialect::Chat, ..OPENAI };
+const OPENAI_CHAT: Profile =
+    Profile { name: "openai-chat", dialect: &dialect::Chat, rules: &rules::OPENAI_CHAT, ..OPENAI };
 const OLLAMA: Profile = Profile {
     name: "ollama",
     vendor: "ollama",
     base_url: "http://localhost:11434/v1",
     base_url_variables: &["OLLAMA_BASE_URL"],
-    key_variable: None,
+    key_variables: &[],
+    advice_on_cut_prompts: Some("start Ollama with a larger OLLAMA_CONTEXT_LENGTH"),
     ..OPENAI_CHAT
 };
 const ANTHROPIC: Profile = Profile {
@@ -61,7 +66,8 @@ const ANTHROPIC: Profile = Profile {
     vendor: "anthropic",
     base_url: "https://api.anthropic.com",
     base_url_variables: &["ANTHROPIC_BASE_URL"],
-    key_variable: Some("ANTHROPIC_API_KEY"),
+    key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+    advice_on_cut_prompts: None,
     dialect: &dialect::Messages,
     rules: &rules::ANTHROPIC,
 };
@@ -70,7 +76,8 @@ const GEMINI: Profile = Profile {
     vendor: "gcp.gemini",
     base_url: "https://generativelanguage.googleapis.com",
     base_url_variables: &["GOOGLE_GEMINI_BASE_URL", "GEMINI_BASE_URL"],
-    key_variable: Some("GEMINI_API_KEY"),
+    key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+    advice_on_cut_prompts: None,
     dialect: &dialect::GenerateContent,
     rules: &rules::GEMINI,
 };
@@ -114,14 +121,19 @@ impl Api {
         if let Some(key) = key {
             return provider.api_key(key);
         }
-        let entitled = is(profile.base_url) || from_env.as_deref().is_some_and(is);
-        match profile.key_variable.filter(|_| entitled).map(|name| (name, variable(name))) {
-            Some((_, Some(key))) => provider.api_key(&key),
-            Some((variable, None)) if is(profile.base_url) => {
+        if !is(profile.base_url) && !from_env.as_deref().is_some_and(is) {
+            return Ok(provider);
+        }
+        match profile.key_variables {
+            [variable, ..] if is(profile.base_url) && self.key_from_env().is_none() => {
                 Err(BuildError::MissingKey { variable })
             }
-            _ => Ok(provider),
+            _ => provider.key_from_env(),
         }
+    }
+
+    fn key_from_env(self) -> Option<(&'static str, String)> {
+        self.key_variables().iter().find_map(|name| Some((*name, variable(name)?)))
     }
 
     /// The address in the vendor's `*_BASE_URL` variable, if that is set.
@@ -134,9 +146,9 @@ impl Api {
         self.profile().base_url
     }
 
-    /// The environment variable that holds the vendor's key.
-    pub fn key_variable(self) -> Option<&'static str> {
-        self.profile().key_variable
+    /// The environment variables that may hold the vendor's key.
+    pub fn key_variables(self) -> &'static [&'static str] {
+        self.profile().key_variables
     }
 
     /// What this API accepts in a tool's definition.
@@ -152,9 +164,21 @@ impl Api {
         self.profile().vendor
     }
 
-    /// Ollama ignores `max_completion_tokens` without an error, so it cannot be learned.
-    pub(super) fn concessions(self) -> Concessions {
-        Concessions::default().set(Concession::OldMaxTokens, self == Self::Ollama)
+    pub(super) fn advice_on_cut_prompts(self) -> Option<&'static str> {
+        self.profile().advice_on_cut_prompts
+    }
+}
+
+impl Provider {
+    /// Sends the key in the vendor's [variables](Api::key_variables), if one is set.
+    pub fn key_from_env(self) -> Result<Self, BuildError> {
+        match self.api().key_from_env() {
+            Some((name, key)) if name.ends_with("_TOKEN") => {
+                self.credential("authorization", "Bearer ", &key)
+            }
+            Some((_, key)) => self.api_key(&key),
+            None => Ok(self),
+        }
     }
 }
 

@@ -4,14 +4,21 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::arguments::value_of;
 use crate::{
     Native, Reply, ToolCall, Usage,
-    call::parse_arguments,
-    model::{Delta, Finish, Request, Response},
+    call::{Unreadable, parse_arguments},
+    model::{Delta, Finish, Response},
+    text::json,
 };
 
 /// The length of the ids that Haft makes. Mistral takes no other.
 pub const ID_LENGTH: usize = 9;
+
+/// In all the calls of one reply.
+const MAX_VALUES: usize = 4 * json::MAX_VALUES;
+/// The loop takes far fewer, and says so to the model.
+pub const MAX_CALLS: usize = 4096;
 
 pub struct Assembly<'a> {
     progress: &'a (dyn Fn(Delta<'_>) + Sync),
@@ -19,6 +26,10 @@ pub struct Assembly<'a> {
     streaming: bool,
     reply: Reply,
     ids: HashSet<String>,
+    /// Where each call is, by the id that it came with.
+    positions: HashMap<String, Vec<usize>>,
+    values: usize,
+    has_thought: bool,
     /// Whether the latest call's arguments stop in the middle.
     ends_inside_call: bool,
     /// Of the current request, and of the earlier ones that made this reply.
@@ -27,13 +38,20 @@ pub struct Assembly<'a> {
 }
 
 impl<'a> Assembly<'a> {
-    pub fn new(request: &Request<'a>, aliases: &'a HashMap<String, String>) -> Self {
+    pub fn new(
+        progress: &'a (dyn Fn(Delta<'_>) + Sync),
+        aliases: &'a HashMap<String, String>,
+        streaming: bool,
+    ) -> Self {
         Self {
-            progress: request.progress,
+            progress,
             aliases,
-            streaming: request.stream,
+            streaming,
             reply: Reply::default(),
             ids: HashSet::default(),
+            positions: HashMap::default(),
+            values: 0,
+            has_thought: false,
             ends_inside_call: false,
             usage: Usage::default(),
             earlier_usage: Usage::default(),
@@ -49,8 +67,14 @@ impl<'a> Assembly<'a> {
 
     pub fn thinking(&mut self, text: &str) {
         if !text.is_empty() {
+            self.has_thought = true;
             (self.progress)(Delta::Thinking(text));
         }
+    }
+
+    /// Says that the model thought, though the server may not show what.
+    pub fn saw_thinking(&mut self) {
+        self.has_thought = true;
     }
 
     /// Says that one of the provider's own tools brought in outside text.
@@ -71,33 +95,66 @@ impl<'a> Assembly<'a> {
         std::iter::repeat_with(fastrand::alphanumeric).take(ID_LENGTH).collect()
     }
 
+    /// Whether this is an earlier call again. If not, it is taken to be the next one.
+    pub fn is_repeat(&mut self, id: &str, name: &str, arguments: &str) -> bool {
+        if id.is_empty() {
+            return false;
+        }
+        let (name, calls) = (self.real_name(name), &self.reply.calls);
+        let positions = self.positions.entry(id.to_owned()).or_default();
+        if !positions.is_empty() {
+            let value = value_of(arguments);
+            let mut earlier = positions.iter().filter_map(|at| calls.get(*at));
+            if earlier.any(|call| call.name == name && call.arguments == value) {
+                return true;
+            }
+        }
+        positions.push(calls.len());
+        false
+    }
+
     /// Adds the next call. Its arguments are parsed here, once.
     pub fn call(&mut self, id: String, name: &str, arguments: &str) -> Replay {
-        let (call, replay) = self.parse_call(id, name, arguments);
-        if self.streaming && !self.ends_inside_call {
-            (self.progress)(Delta::Call(&call));
-        }
-        self.reply.calls.push(call);
-        replay
-    }
-
-    /// Replaces a call that looked whole, and then went on.
-    pub fn amend_call(&mut self, index: usize, id: String, name: &str, arguments: &str) -> Replay {
-        let ends_inside_call = self.ends_inside_call;
-        let (call, replay) = self.parse_call(id, name, arguments);
-        self.ends_inside_call = ends_inside_call;
-        self.reply.calls[index] = call;
-        replay
-    }
-
-    fn parse_call(&mut self, id: String, name: &str, arguments: &str) -> (Arc<ToolCall>, Replay) {
-        let parsed = parse_arguments(arguments);
-        self.ends_inside_call = parsed.as_ref().is_err_and(serde_json::Error::is_eof);
+        let parsed = self.parse(arguments);
+        self.ends_inside_call = matches!(&parsed, Err(Unreadable::Syntax(error)) if error.is_eof());
         let was_object = parsed.as_ref().is_ok_and(serde_json::Value::is_object);
-        let name = self.aliases.get(name).map_or(name, String::as_str);
-        let call = ToolCall { id, ..ToolCall::from_parsed(name.to_owned(), parsed) };
+        let call = ToolCall { id, ..ToolCall::from_parsed(self.real_name(name).into(), parsed) };
         let replay = (!was_object || call.malformed.is_some()).then(|| call.arguments.to_string());
-        (Arc::new(call), Replay(replay))
+        if self.reply.calls.len() < MAX_CALLS {
+            let call = Arc::new(call);
+            if self.streaming && !self.ends_inside_call {
+                (self.progress)(Delta::Call(&call));
+            }
+            self.reply.calls.push(call);
+        }
+        Replay(replay)
+    }
+
+    /// Takes back all but the first calls, which looked whole and were not.
+    pub fn keep_calls(&mut self, count: usize) {
+        for call in self.reply.calls.drain(count..) {
+            self.ids.remove(&call.id);
+            // Those that take their place were not announced in order.
+            self.streaming = false;
+        }
+    }
+
+    fn parse(&mut self, arguments: &str) -> Result<serde_json::Value, Unreadable> {
+        // Short arguments cannot add up to much, and are not worth counting twice.
+        if arguments.len() > MAX_VALUES / MAX_CALLS {
+            self.values += json::check(arguments)?;
+        }
+        if self.values > MAX_VALUES {
+            return Err(json::Unfit::TooManyValues(MAX_VALUES).into());
+        }
+        parse_arguments(arguments)
+    }
+
+    fn real_name<'n>(&self, name: &'n str) -> &'n str
+    where
+        'a: 'n,
+    {
+        self.aliases.get(name).map_or(name, String::as_str)
     }
 
     pub fn has_calls(&self) -> bool {
@@ -136,6 +193,9 @@ impl<'a> Assembly<'a> {
             // Some servers report a cut-off call as a finished one.
             Finish::Complete | Finish::Paused if self.ends_inside_call => {
                 Finish::CutOff { in_call: true }
+            }
+            Finish::Complete if self.has_thought && !self.has_text() && !self.has_calls() => {
+                Finish::Malformed("the reply holds only thinking".into())
             }
             Finish::CutOff { in_call } => Finish::CutOff { in_call: in_call || self.has_calls() },
             finish => finish,

@@ -15,13 +15,13 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
     Config,
-    concession::Concessions,
     dialect::{Exchange, Settings},
     json::{self, Json},
     tools::{EncodedTools, WireFormat},
+    workaround::{Refused, Workarounds},
 };
 use crate::{
-    Message, ToolChoice,
+    Content, Message, ToolChoice, ToolResult,
     model::{ModelError, ModelErrorKind, Offer, Request},
     schema::walk,
 };
@@ -37,13 +37,12 @@ pub struct Encoder {
     config: Arc<Config>,
     offer: Arc<Offer>,
     system: Option<Arc<str>>,
-    pub concessions: Concessions,
-    /// Replies before this message are sent without their provider's own blocks.
-    pub neutral_before: usize,
+    pub workarounds: Workarounds,
+    pub refused: Refused,
     pub tools: Arc<EncodedTools>,
     /// See [`Native::prefix`](crate::Native::prefix).
     pub prefix: u32,
-    head: Option<(Knobs, Bytes)>,
+    head: Option<(RequestOptions, Bytes)>,
     /// From the end of the tools to the end of the body.
     history: Bytes,
     messages_encoded: usize,
@@ -51,7 +50,7 @@ pub struct Encoder {
 
 /// The settings that may differ from one request of a run to the next.
 #[derive(PartialEq)]
-struct Knobs {
+struct RequestOptions {
     tool_choice: ToolChoice,
     parallel_calls: bool,
     max_tokens: Option<u32>,
@@ -63,19 +62,19 @@ impl Encoder {
     pub fn new(
         config: &Arc<Config>,
         request: &Request,
-        concessions: Concessions,
-        neutral_before: usize,
+        workarounds: Workarounds,
+        refused: Refused,
     ) -> Self {
-        let key = concessions.bits() << 8 | config.api as u64;
-        let encode = || EncodedTools::new(request.tools.definitions(), config.api, concessions);
+        let key = workarounds.bits() << 8 | config.api as u64;
+        let encode = || EncodedTools::new(request.tools.definitions(), config.api, workarounds);
         let tools = request.tools.prepared(key, encode);
         let system = request.system.map_or("", |system| system);
         Self {
             config: config.clone(),
             offer: request.tools.clone(),
             system: request.system.cloned(),
-            concessions,
-            neutral_before,
+            workarounds,
+            refused,
             prefix: xxh3_64_with_seed(system.as_bytes(), tools.hash) as u32,
             tools,
             head: None,
@@ -84,16 +83,16 @@ impl Encoder {
         }
     }
 
-    pub fn suits(&self, config: &Arc<Config>, request: &Request, concessions: Concessions) -> bool {
+    pub fn suits(&self, config: &Arc<Config>, request: &Request, workarounds: Workarounds) -> bool {
         Arc::ptr_eq(&self.config, config)
             && Arc::ptr_eq(&self.offer, request.tools)
             && self.system.as_ref() == request.system
-            && self.concessions == concessions
+            && self.workarounds == workarounds
             && self.messages_encoded <= request.messages.len()
     }
 
     pub fn body(&mut self, request: &Request) -> Result<Body, ModelError> {
-        let knobs = Knobs {
+        let options = RequestOptions {
             tool_choice: request.tool_choice.clone(),
             parallel_calls: request.parallel_calls,
             max_tokens: request.max_tokens,
@@ -101,10 +100,10 @@ impl Encoder {
             format: request.format.cloned(),
         };
         let head = match self.head.take() {
-            Some((same, head)) if same == knobs => head,
-            _ => self.encode_head(&knobs)?,
+            Some((same, head)) if same == options => head,
+            _ => self.encode_head(&options)?,
         };
-        self.head = Some((knobs, head.clone()));
+        self.head = Some((options, head.clone()));
         self.append(request.messages);
         Ok(Body([head, self.tools.items.clone(), self.history.clone()]))
     }
@@ -117,7 +116,7 @@ impl Encoder {
         !self.tools.items.is_empty() || !self.providers_own_tools().is_empty()
     }
 
-    fn encode_head(&self, knobs: &Knobs) -> Result<Bytes, ModelError> {
+    fn encode_head(&self, options: &RequestOptions) -> Result<Bytes, ModelError> {
         let Config { api, model, fields, .. } = &*self.config;
         let unfit = || {
             ModelError::new(
@@ -125,10 +124,10 @@ impl Encoder {
                 "the output schema does not fit the provider's rules for a format",
             )
         };
-        let format = knobs.format.as_ref().map(|schema| {
+        let format = options.format.as_ref().map(|schema| {
             WireFormat::new(schema, api.rules(), self.tools.budget).ok_or_else(unfit)
         });
-        let tool_choice = match &knobs.tool_choice {
+        let tool_choice = match &options.tool_choice {
             ToolChoice::Tool(name) => {
                 ToolChoice::Tool(super::tools::wire_name(name, api.rules()).into())
             }
@@ -138,12 +137,13 @@ impl Encoder {
             model,
             system: self.system.as_deref(),
             tool_choice: (!self.tools.items.is_empty()).then_some(&tool_choice),
-            parallel_calls: knobs.parallel_calls,
-            max_tokens: knobs.max_tokens,
-            stream: knobs.stream,
+            parallel_calls: options.parallel_calls,
+            max_tokens: options.max_tokens,
+            stream: options.stream,
             format: format.transpose()?,
             has_own_tools: !self.providers_own_tools().is_empty(),
-            concessions: self.concessions,
+            at_vendor: self.config.at_vendor,
+            workarounds: self.workarounds,
         });
         json::merge(&mut settings, fields);
 
@@ -173,10 +173,12 @@ impl Encoder {
             self.native(message).is_some_and(|native| native.prefix != self.prefix)
         });
         for (index, message) in new {
-            match message {
+            let stripped = self.refused.images.contains(&index).then(|| without_images(message));
+            match stripped.as_ref().unwrap_or(message) {
                 Message::User(content) => dialect.user(&mut out, content),
                 Message::Model { reply, results } => {
-                    let native = self.native(message).filter(|_| index >= self.neutral_before);
+                    let native =
+                        self.native(message).filter(|_| index >= self.refused.native_before);
                     let exchange = Exchange {
                         index,
                         reply,
@@ -184,7 +186,7 @@ impl Encoder {
                         native: native.map(|native| native.json.as_str()),
                         stale_thinking: changed.is_some_and(|(last, _)| index <= last),
                         rules: self.config.api.rules(),
-                        concessions: self.concessions,
+                        workarounds: self.workarounds,
                     };
                     dialect.exchange(&mut out, &exchange);
                 }
@@ -202,7 +204,7 @@ impl Encoder {
         }
         out.raw(if self.has_tools() { "]," } else { "" }).value(dialect.history_key()).raw(":[");
         if let Some(system) = &self.system {
-            dialect.system_message(out, system);
+            dialect.system_message(out, system, self.workarounds);
         }
     }
 
@@ -212,7 +214,28 @@ impl Encoder {
     }
 }
 
+fn without_images(message: &Message) -> Message {
+    let replace = |piece: &Content| match piece {
+        Content::Image(_) => "[An image was left out, because the model refused it.]".into(),
+        text => text.clone(),
+    };
+    match message {
+        Message::User(content) => Message::User(content.iter().map(replace).collect()),
+        Message::Model { reply, results } => {
+            let strip = |result: &Arc<ToolResult>| {
+                let content = result.content.iter().map(replace).collect();
+                Arc::new(ToolResult { content, outcome: result.outcome })
+            };
+            Message::Model { reply: reply.clone(), results: results.iter().map(strip).collect() }
+        }
+    }
+}
+
 impl Body {
+    pub fn len(&self) -> usize {
+        self.0.iter().map(Bytes::len).sum()
+    }
+
     /// The same body with one more field.
     pub fn with_field(&self, name: &str, value: &str) -> Self {
         let [head, tools, history] = self.0.clone();
@@ -239,6 +262,6 @@ impl http_body::Body for Body {
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.0.iter().map(|part| part.len() as u64).sum())
+        SizeHint::with_exact(self.len() as u64)
     }
 }

@@ -8,46 +8,15 @@ use std::{
 use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 
-use super::concession::mentions;
 use crate::{
     model::{ModelError, ModelErrorKind as Kind},
+    quirks::{self, mentions},
     schema::walk::list,
-    text::shorten,
+    text::{json::replace_lone_surrogates, shorten},
 };
 
+pub const MAX_ERROR_BYTES: usize = 1 << 20;
 const MAX_MESSAGE: usize = 2000;
-const QUOTA: &[&str] = &[
-    "insufficient_quota",
-    "billing_error",
-    "credit balance",
-    "credit_balance",
-    "spend limit",
-    "spend_limit",
-    "spend cap",
-    "spend_cap",
-    "spending",
-    "usage limits",
-    "perday",
-];
-const CONTEXT: &[&str] = &[
-    "context_length_exceeded",
-    "exceed_context_size",
-    "prompt is too long",
-    "context length",
-    "context window",
-    "context limit",
-    "maximum number of tokens allowed",
-    "request_too_large",
-];
-const AUTHENTICATION: &[&str] = &[
-    "authentication_error",
-    "permission_error",
-    "api_key_invalid",
-    "invalid_api_key",
-    "incorrect api key",
-];
-const TRANSIENT: &[&str] =
-    &["overloaded", "api_error", "server_error", "timeout", "unavailable", "internal"];
 
 /// One attempt's error.
 pub struct Failure {
@@ -82,6 +51,14 @@ impl Failure {
         Self { retry: false, ..Self::broken(message) }
     }
 
+    pub fn too_large(limit: impl Display) -> Self {
+        Self::lasting(format!("the reply has more than {limit}"))
+    }
+
+    pub fn is_overload(&self) -> bool {
+        self.error.status == Some(529) || mentions(&self.error.message, &["overloaded"])
+    }
+
     pub fn from_response(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
         let header = |name| headers.get(name)?.to_str().ok().map(str::trim);
         let mut failure = Self::from_body(Some(status.as_u16()), body);
@@ -106,7 +83,9 @@ impl Failure {
 
     /// Reads an error's body, or an error event inside a reply with status 200.
     pub fn from_body(status: Option<u16>, body: &str) -> Self {
-        let document: Value = serde_json::from_str(body).unwrap_or_default();
+        let body = &body[..body.floor_char_boundary(MAX_ERROR_BYTES)];
+        let document: Value =
+            serde_json::from_str(&replace_lone_surrogates(body)).unwrap_or_default();
         let envelope = document.get(0).unwrap_or(&document);
         let error = envelope.get("error").filter(|error| !error.is_null()).unwrap_or(envelope);
         let message =
@@ -138,21 +117,23 @@ fn classify(status: Option<u16>, labels: &str, message: &str) -> Kind {
     match status {
         _ if mentions(labels, &["tool_use_failed"]) => Kind::MalformedReply,
         Some(402) => Kind::Quota,
-        Some(400 | 403 | 429) | None if says(QUOTA) => Kind::Quota,
+        Some(400 | 403 | 429) | None if says(quirks::QUOTA) => Kind::Quota,
         Some(401 | 403) => Kind::Authentication,
         Some(429) => Kind::RateLimit,
         Some(413) => Kind::ContextFull,
-        _ if says(CONTEXT) => Kind::ContextFull,
-        // llama.cpp answers 500 when it was started without a flag that it needs.
-        Some(500) if mentions(message, &["requires --"]) => Kind::InvalidRequest,
+        None if mentions(labels, quirks::RATE_LIMIT) => Kind::RateLimit,
+        _ if says(quirks::OVERFLOW) || describes_overflow(message) => Kind::ContextFull,
+        Some(500) if mentions(message, quirks::LASTING) => Kind::InvalidRequest,
         Some(408 | 409 | 500 | 502..) => Kind::Unavailable,
-        _ if says(AUTHENTICATION) => Kind::Authentication,
-        None if mentions(labels, &["rate_limit", "slow_down", "resource_exhausted"]) => {
-            Kind::RateLimit
-        }
-        None if labels.is_empty() || mentions(labels, TRANSIENT) => Kind::Unavailable,
+        _ if says(quirks::AUTHENTICATION) => Kind::Authentication,
+        None if labels.is_empty() || mentions(labels, quirks::TRANSIENT) => Kind::Unavailable,
         _ => Kind::InvalidRequest,
     }
+}
+
+fn describes_overflow(message: &str) -> bool {
+    let words = [&["token"], quirks::OVERFLOW_SUBJECT, quirks::OVERFLOW_VERB];
+    words.into_iter().all(|words| mentions(message, words))
 }
 
 fn seconds(text: &str) -> Option<Duration> {

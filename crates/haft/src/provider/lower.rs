@@ -13,8 +13,9 @@ use crate::{
 const MAX_QUOTED: usize = 2000;
 
 pub fn lower(original: &Value, rules: &Rules) -> Value {
+    // Providers read every schema as draft 2020-12.
+    let original = &crate::schema::modernised(original.clone());
     let mut root = original.as_object().cloned().unwrap_or_default();
-    root.shift_remove("$schema");
     if rules.refused_at_root.iter().chain(&["$ref"]).any(|keyword| root.contains_key(*keyword)) {
         flatten_root(original, &mut root, rules);
     }
@@ -25,7 +26,6 @@ pub fn lower(original: &Value, rules: &Rules) -> Value {
     let mut schema = Value::Object(root);
     let before = schema.clone();
     walk::each_mut(&mut schema, &mut |schema| {
-        modernise(schema);
         let is_array = schema
             .get("type")
             .is_some_and(|t| t == "array" || walk::list(t).contains(&json!("array")));
@@ -101,21 +101,4 @@ fn set_aside_odd_arguments(root: &mut Object, rules: &Rules) {
     }
     root.insert("additionalProperties".into(), true.into());
     describe(root, "further arguments", &set_aside);
-}
-
-/// Providers read every schema as draft 2020-12, where these older forms are invalid.
-fn modernise(schema: &mut Object) {
-    if schema.get("items").is_some_and(Value::is_array) {
-        let (tuple, rest) = (schema.shift_remove("items"), schema.shift_remove("additionalItems"));
-        schema.extend(tuple.map(|tuple| ("prefixItems".into(), tuple)));
-        schema.extend(rest.map(|rest| ("items".into(), rest)));
-    }
-    for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
-        if schema.get(exclusive).is_some_and(Value::is_boolean)
-            && schema.shift_remove(exclusive) == Some(true.into())
-            && let Some(bound) = schema.shift_remove(bound)
-        {
-            schema.insert(exclusive.into(), bound);
-        }
-    }
 }

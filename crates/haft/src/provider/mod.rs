@@ -4,20 +4,22 @@
 //! mapping between Haft's messages and one vendor's JSON.
 
 mod api;
+mod arguments;
 mod assembly;
 mod body;
 mod chunks;
-mod concession;
 mod dialect;
 mod failure;
 mod json;
 mod lower;
+mod reader;
 mod respond;
 mod rules;
 mod sse;
 mod strict;
 mod tools;
 mod transport;
+mod workaround;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -31,9 +33,9 @@ pub use rules::{Rules, StrictRules};
 use serde_json::{Map, Value};
 
 use crate::{BuildError, Secrets};
+use workaround::{Learned, Workaround, Workarounds};
 
 const MIN_KEY_LENGTH: usize = 8;
-use concession::{Concession, Concessions, Learned};
 
 /// A model behind one of the HTTP [`Api`]s. Start from [`Anthropic`], [`OpenAi`],
 /// [`OpenAiChat`], [`Ollama`] or [`Gemini`].
@@ -49,6 +51,8 @@ struct Config {
     model: String,
     /// Whose blocks this server takes back.
     origin: Arc<str>,
+    /// Whether this is the address of the vendor that defines the dialect.
+    at_vendor: bool,
     /// For whole replies and for streams.
     urls: [Url; 2],
     client: Client,
@@ -56,10 +60,10 @@ struct Config {
     /// The key, which some servers repeat in their errors.
     key: Secrets,
     fields: Map<String, Value>,
-    retries: u32,
+    retries: Option<u32>,
     stall_timeout: Duration,
     /// What the user has turned off, and what the server turned out to refuse.
-    chosen: Concessions,
+    chosen: Workarounds,
     learned: Arc<Learned>,
 }
 
@@ -77,6 +81,8 @@ impl Provider {
             api,
             model: model.to_owned(),
             origin: format!("{api}@{}", whole.host_str().unwrap_or_default()).into(),
+            at_vendor: whole.scheme() == "https"
+                && whole.as_str().starts_with(api.default_base_url()),
             urls: [whole, streamed],
             client,
             headers: [(CONTENT_TYPE, HeaderValue::from_static("application/json"))]
@@ -84,9 +90,9 @@ impl Provider {
                 .collect(),
             key: Secrets::default(),
             fields: Map::new(),
-            retries: 2,
+            retries: None,
             stall_timeout: Duration::from_secs(300),
-            chosen: api.concessions(),
+            chosen: Workarounds::default(),
             learned: Arc::default(),
         };
         let mut headers = api.dialect().headers().iter();
@@ -107,6 +113,10 @@ impl Provider {
     /// Sends this key, in the header that the API takes it in.
     pub fn api_key(self, key: &str) -> Result<Self, BuildError> {
         let (name, prefix) = self.0.api.dialect().key_header();
+        self.credential(name, prefix, key)
+    }
+
+    fn credential(self, name: &str, prefix: &str, key: &str) -> Result<Self, BuildError> {
         // Local servers are given a word, such as `none`, in place of a key.
         let masked = Secrets::new((key.trim().len() >= MIN_KEY_LENGTH).then_some(("key", key)))?;
         self.with(|config| config.key = masked).header(name, &format!("{prefix}{}", key.trim()))
@@ -133,25 +143,26 @@ impl Provider {
         self.with(|config| drop(config.fields.insert(name.into(), value)))
     }
 
-    /// How often a request is sent again after a failure that waiting may cure. The default is 2.
+    /// How often a request is sent again after a failure that waiting may cure. The default is 2,
+    /// and 7 while the server says that it is overloaded.
     pub fn retries(self, retries: u32) -> Self {
-        self.with(|config| config.retries = retries)
+        self.with(|config| config.retries = Some(retries))
     }
 
     /// How long a stream may be silent before it is retried. The default is five minutes. A
-    /// reply that is not streamed has twice as long.
+    /// reply that is not streamed has twice as long, and a stream of pings three times.
     pub fn stall_timeout(self, timeout: Duration) -> Self {
         self.with(|config| config.stall_timeout = timeout)
     }
 
     /// Whether tools whose schemas fit the provider's strict mode use it. On by default.
     pub fn strict(self, on: bool) -> Self {
-        self.with(|config| config.chosen = config.chosen.set(Concession::NoStrict, !on))
+        self.with(|config| config.chosen = config.chosen.set(Workaround::NoStrict, !on))
     }
 
     /// Whether requests carry prompt-cache markers, where the API needs them. On by default.
     pub fn prompt_caching(self, on: bool) -> Self {
-        self.with(|config| config.chosen = config.chosen.set(Concession::NoCacheMarkers, !on))
+        self.with(|config| config.chosen = config.chosen.set(Workaround::NoCacheMarkers, !on))
     }
 }
 

@@ -1,4 +1,4 @@
-//! One reply from a provider: retries, concessions and follow-up requests.
+//! One reply from a provider: retries, workarounds and follow-up requests.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,20 +8,29 @@ use super::{
     Provider,
     assembly::Assembly,
     body::{Body, Encoder},
-    concession::{self, Concession, Concessions, mentions},
     dialect::Ending,
     failure::Failure,
+    reader::Reader,
     transport::Outgoing,
+    workaround::{self, Refused, Workaround},
 };
 use crate::{
     Definition, Message, Model, ToolChoice, Usage,
     model::{Delta, Memo, ModelError, ModelErrorKind, Offer, Request, Response},
+    quirks::{self, mentions},
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(8);
 /// A server that asks for a longer wait gets no retry.
 const MAX_WAIT: Duration = Duration::from_secs(120);
+const DEFAULT_RETRIES: u32 = 2;
+/// About half a minute, since an overload seldom passes in a second.
+const DEFAULT_RETRIES_IF_OVERLOADED: u32 = 7;
+/// Prose and code take three or four.
+const MAX_BYTES_PER_TOKEN: u64 = 7;
+/// No server's window is less than twice this.
+const MIN_CUT_PROMPT: u64 = 1024;
 const MAX_CONTINUATIONS: u32 = 32;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_POLLS: u32 = 3600;
@@ -41,25 +50,38 @@ impl Model for Provider {
     }
 
     async fn respond(&self, request: Request<'_>) -> Result<Response, ModelError> {
-        let concessions = self.0.learned.added_to(self.0.chosen);
-        if request.tool_choice.is_forced() && concessions.has(Concession::NoForcedChoice) {
+        let workarounds = self.0.learned.added_to(self.0.chosen);
+        if request.tool_choice.is_forced() && workarounds.has(Workaround::NoForcedChoice) {
             let message = "this model has refused a forced tool_choice before";
             return Err(ModelError::new(ModelErrorKind::ForcedChoiceUnsupported, message));
         }
         let mut encoder = match request.memo.take::<Encoder>() {
-            Some(encoder) if encoder.suits(&self.0, &request, concessions) => encoder,
+            Some(encoder) if encoder.suits(&self.0, &request, workarounds) => encoder,
             old => {
-                let neutral_before = old.map_or(0, |old| old.neutral_before);
-                Box::new(Encoder::new(&self.0, &request, concessions, neutral_before))
+                let refused = old.map(|old| old.refused).unwrap_or_default();
+                Box::new(Encoder::new(&self.0, &request, workarounds, refused))
             }
         };
-        // After an error the encoder goes, and with it any concession that did not help.
-        let response = self.respond_with(&request, &mut encoder).await?;
-        if encoder.concessions != concessions {
-            self.0.learned.remember(encoder.concessions);
+        let refused = encoder.refused.clone();
+        match self.respond_with(&request, &mut encoder).await {
+            Ok(response) => {
+                let cannot_force = refused.forced_choice && !request.tool_choice.is_forced();
+                if cannot_force || encoder.workarounds != workarounds {
+                    self.0.learned.remember(
+                        encoder.workarounds.set(Workaround::NoForcedChoice, cannot_force),
+                    );
+                }
+                request.memo.put(encoder);
+                Ok(response)
+            }
+            // What was tried did not help, and is forgotten.
+            Err(error) => {
+                let forced_choice = error.kind == ModelErrorKind::ForcedChoiceUnsupported;
+                let refused = Refused { forced_choice, ..refused };
+                request.memo.put(Box::new(Encoder::new(&self.0, &request, workarounds, refused)));
+                Err(error)
+            }
         }
-        request.memo.put(encoder);
-        Ok(response)
     }
 }
 
@@ -84,8 +106,32 @@ impl Provider {
             memo: &mut Memo::default(),
             progress: &|_| {},
         };
-        let body = Encoder::new(&self.0, &request, self.0.chosen, 0).body(&request)?;
+        let body =
+            Encoder::new(&self.0, &request, self.0.chosen, Refused::default()).body(&request)?;
         Ok(String::from_utf8_lossy(&body.0.concat()).into_owned())
+    }
+
+    /// Reads the body of a recorded reply, whether it is a stream or a document.
+    pub fn read_reply<'a>(
+        &self,
+        chunks: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Result<Response, ModelError> {
+        let (mut decoder, aliases) = (self.0.api.dialect().decoder(false), Default::default());
+        let mut assembly = Assembly::new(&|_| {}, &aliases, true);
+        let read = || {
+            let mut reader = Reader::default();
+            for chunk in chunks {
+                reader.push(chunk, &mut *decoder, &mut assembly)?;
+            }
+            reader.finish(&mut *decoder, &mut assembly)?;
+            decoder.finish(&mut assembly)
+        };
+        match read().map_err(|failure| failure.error)? {
+            Ending::Done { native, finish } => {
+                Ok(assembly.into_response(native, (self.0.origin.clone(), 0), finish))
+            }
+            _ => Err(Failure::ended_early().error),
+        }
     }
 
     async fn respond_with(
@@ -94,13 +140,18 @@ impl Provider {
         encoder: &mut Encoder,
     ) -> Result<Response, ModelError> {
         let (mut retries, mut usage) = (0, Usage::default());
+        let mut first_refusal: Option<String> = None;
         loop {
             let body = encoder.body(request)?;
-            let mut assembly = Assembly::new(request, &encoder.tools.aliases);
+            let mut assembly =
+                Assembly::new(request.progress, &encoder.tools.aliases, request.stream);
             let outcome = self.attempt(&body, request.stream, &mut assembly).await;
             usage += assembly.total_usage();
-            let Failure { mut error, retry, wait } = match outcome {
+            let failure = match outcome {
                 Ok(Ending::Done { native, finish }) => {
+                    if let Some(error) = self.find_cut_prompt(request, &body, assembly.usage) {
+                        return Err(ModelError { usage, ..error });
+                    }
                     let origin = (self.0.origin.clone(), encoder.prefix);
                     return Ok(Response {
                         usage,
@@ -110,26 +161,48 @@ impl Provider {
                 Ok(_) => Failure::lasting("the provider never finished its reply"),
                 Err(failure) => *failure,
             };
+            let usual =
+                if failure.is_overload() { DEFAULT_RETRIES_IF_OVERLOADED } else { DEFAULT_RETRIES };
+            let Failure { mut error, retry, wait } = failure;
             error.message = self.0.key.mask(&error.message).into_owned();
             error.usage = usage;
 
             let wait = wait.unwrap_or_else(|| backoff(retries));
-            if error.kind == ModelErrorKind::InvalidRequest && !retry {
-                *encoder = self.concede(error, &body, request, encoder)?;
-            } else if retry && wait > MAX_WAIT {
-                let wait = humantime::format_duration(Duration::from_secs(wait.as_secs()));
-                return Err(ModelError {
-                    message: format!("{} (try again in {wait})", error.message),
-                    ..error
+            if !retry
+                && let Some(other) = self.find_workaround(&mut error, &body, request, encoder)?
+            {
+                (request.progress)(Delta::Restart {
+                    reason: &error.to_string(),
+                    wait: Duration::ZERO,
                 });
-            } else if retry && retries < self.0.retries {
+                first_refusal.get_or_insert(error.message);
+                *encoder = other;
+            } else if retry && wait <= MAX_WAIT && retries < self.0.retries.unwrap_or(usual) {
                 retries += 1;
                 (request.progress)(Delta::Restart { reason: &error.to_string(), wait });
                 Box::pin(tokio::time::sleep(wait)).await;
             } else {
+                if retry && wait > MAX_WAIT {
+                    let wait = humantime::format_duration(Duration::from_secs(wait.as_secs()));
+                    error.message += &format!(" (try again in {wait})");
+                }
+                if let Some(first) = first_refusal.filter(|first| *first != error.message) {
+                    error.message = format!("{first} (and, asked another way: {})", error.message);
+                }
                 return Err(error);
             }
         }
+    }
+
+    /// Notices that a server has dropped much of the history, and said nothing.
+    fn find_cut_prompt(&self, request: &Request, body: &Body, usage: Usage) -> Option<ModelError> {
+        let advice = self.0.api.advice_on_cut_prompts()?;
+        let (bytes, tokens) = (body.len() as u64, usage.input_tokens);
+        let was_cut = tokens >= MIN_CUT_PROMPT
+            && bytes / tokens >= MAX_BYTES_PER_TOKEN
+            && !request.messages.iter().any(Message::has_images);
+        let message = format!("the server read only {tokens} tokens of {bytes} bytes; {advice}");
+        was_cut.then(|| ModelError::new(ModelErrorKind::ContextFull, message))
     }
 
     /// Sends the request, and follows it up for as long as the provider asks.
@@ -161,41 +234,53 @@ impl Provider {
         }
     }
 
-    /// Finds another way to put a refused request, or returns the error.
-    fn concede(
+    /// Finds another way to put a refused request. Where only the loop can find one, because that
+    /// changes the history or the tools, it changes the error's kind to say so.
+    fn find_workaround(
         &self,
-        error: ModelError,
-        refused: &Body,
+        error: &mut ModelError,
+        body: &Body,
         request: &Request,
         encoder: &Encoder,
-    ) -> Result<Encoder, ModelError> {
-        let message = &error.message;
-        // The loop works around these two, because doing so changes the history or the tools.
-        if request.tool_choice.is_forced() && mentions(message, concession::FORCED_CHOICE_CLUES) {
-            self.0.learned.remember(Concessions::default().set(Concession::NoForcedChoice, true));
-            return Err(ModelError { kind: ModelErrorKind::ForcedChoiceUnsupported, ..error });
+    ) -> Result<Option<Encoder>, ModelError> {
+        let (workarounds, refused) = (encoder.workarounds, &encoder.refused);
+        let says = |words| mentions(&error.message, words);
+        let mut candidates = Vec::new();
+        let mut may_be_images = error.status == Some(413);
+        if error.kind == ModelErrorKind::InvalidRequest {
+            if request.tool_choice.is_forced() && says(quirks::FORCED_CHOICE) {
+                error.kind = ModelErrorKind::ForcedChoiceUnsupported;
+                return Ok(None);
+            }
+            may_be_images =
+                says(quirks::IMAGES) && request.messages.iter().any(Message::has_images);
+            if request.format.is_some() && says(quirks::FORMAT) && !may_be_images {
+                error.kind = ModelErrorKind::FormatUnsupported;
+                return Ok(None);
+            }
+            let suggested = workaround::suggested_by(&error.message);
+            candidates.extend(suggested.map(|one| (workarounds.set(one, true), refused.clone())));
         }
-        if request.format.is_some() && mentions(message, concession::FORMAT_CLUES) {
-            return Err(ModelError { kind: ModelErrorKind::FormatUnsupported, ..error });
-        }
-
-        let (concessions, neutral_before) = (encoder.concessions, encoder.neutral_before);
-        let conceded = concession::suggested_by(message)
-            .map(|one| (concessions.set(one, true), neutral_before));
-        let neutral = mentions(message, concession::STALE_BLOCK_CLUES)
-            .then_some((concessions, request.messages.len()));
-        for (concessions, neutral_before) in conceded.chain(neutral) {
-            let mut candidate = Encoder::new(&self.0, request, concessions, neutral_before);
-            // If the body is the same, the request did not have the part that was named.
-            if candidate.body(request)? != *refused {
-                (request.progress)(Delta::Restart {
-                    reason: &error.to_string(),
-                    wait: Duration::ZERO,
-                });
-                return Ok(candidate);
+        let end = request.messages.len();
+        if may_be_images
+            && let Some(latest) = request.messages.iter().rposition(Message::has_images)
+        {
+            let start = if refused.images.is_empty() { latest } else { refused.images.start };
+            for images in [start..end, 0..end] {
+                candidates.push((workarounds, Refused { images, ..refused.clone() }));
             }
         }
-        Err(error)
+        if error.kind == ModelErrorKind::InvalidRequest && says(quirks::OWN_BLOCKS) {
+            candidates.push((workarounds, Refused { native_before: end, ..refused.clone() }));
+        }
+        for (workarounds, refused) in candidates {
+            let mut candidate = Encoder::new(&self.0, request, workarounds, refused);
+            // If the body is the same, the request did not have the part that was named.
+            if candidate.body(request)? != *body {
+                return Ok(Some(candidate));
+            }
+        }
+        Ok(None)
     }
 }
 

@@ -4,6 +4,8 @@
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Rules {
+    /// The most tools in one request.
+    pub max_tools: usize,
     /// The longest name.
     pub max_name_length: usize,
     /// What a name may hold besides ASCII letters and digits.
@@ -14,6 +16,8 @@ pub struct Rules {
     pub max_argument_name_length: Option<usize>,
     /// Keywords that are refused at the root of the schema.
     pub refused_at_root: &'static [&'static str],
+    /// Whether the root needs `properties`, even if there are none.
+    pub root_needs_properties: bool,
     /// Whether every array needs `items`.
     pub arrays_need_items: bool,
     /// Whether `$ref` must stand without other keywords.
@@ -57,11 +61,13 @@ const UNLIMITED: usize = usize::MAX;
 const ROOT_COMBINATORS: &[&str] = &["oneOf", "anyOf", "allOf", "enum", "not"];
 
 pub(super) const ANTHROPIC: Rules = Rules {
+    max_tools: UNLIMITED,
     max_name_length: 128,
     name_punctuation: "_-",
     name_starts_with_letter: false,
     max_argument_name_length: Some(64),
     refused_at_root: ROOT_COMBINATORS,
+    root_needs_properties: false,
     arrays_need_items: false,
     ref_stands_alone: false,
     strict: Some(StrictRules {
@@ -92,11 +98,13 @@ pub(super) const ANTHROPIC: Rules = Rules {
 };
 
 pub(super) const OPENAI: Rules = Rules {
+    max_tools: UNLIMITED,
     max_name_length: 64,
     name_punctuation: "_-",
     name_starts_with_letter: false,
     max_argument_name_length: None,
     refused_at_root: ROOT_COMBINATORS,
+    root_needs_properties: true,
     arrays_need_items: true,
     ref_stands_alone: false,
     strict: Some(StrictRules {
@@ -135,12 +143,16 @@ pub(super) const OPENAI: Rules = Rules {
     }),
 };
 
+pub(super) const OPENAI_CHAT: Rules = Rules { max_tools: 128, ..OPENAI };
+
 pub(super) const GEMINI: Rules = Rules {
+    max_tools: UNLIMITED,
     max_name_length: 128,
     name_punctuation: "_-.:",
     name_starts_with_letter: true,
     max_argument_name_length: None,
     refused_at_root: ROOT_COMBINATORS,
+    root_needs_properties: false,
     arrays_need_items: true,
     ref_stands_alone: true,
     strict: None,

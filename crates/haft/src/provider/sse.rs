@@ -37,7 +37,7 @@ impl Framer {
             let is_event = chunk[0] == b':' || chunk[0].is_ascii_lowercase();
             self.framing = Some(if is_event { Framing::Events } else { Framing::Document });
         }
-        if self.framing == Some(Framing::Document) {
+        if self.is_document() {
             self.buffer.extend_from_slice(chunk);
             return Ok(());
         }
@@ -60,12 +60,14 @@ impl Framer {
         Ok(())
     }
 
+    pub fn is_document(&self) -> bool {
+        self.framing == Some(Framing::Document)
+    }
+
     /// Hands on a last event that lacks its blank line, or returns the reply if it was a document.
-    pub fn finish(mut self, on_event: impl FnMut(&str) -> Outcome) -> Outcome<Option<String>> {
-        if self.framing == Some(Framing::Document) {
-            return String::from_utf8(self.buffer)
-                .map(Some)
-                .map_err(|error| Failure::garbled(&error, "").into());
+    pub fn finish(mut self, on_event: impl FnMut(&str) -> Outcome) -> Outcome<Option<Vec<u8>>> {
+        if self.is_document() {
+            return Ok(Some(self.buffer));
         }
         self.push(b"\n\n\n", on_event).map(|()| None)
     }
@@ -81,10 +83,12 @@ fn take_line(
         data.push(b'\n');
     } else if line.is_empty() {
         // Every dialect repeats an event's name inside its data.
+        let bytes = data.trim_ascii();
+        // The strict check is much the faster.
         let text =
-            str::from_utf8(data.trim_ascii()).map_err(|error| Failure::garbled(&error, ""))?;
+            str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
         if !text.is_empty() {
-            on_event(text)?;
+            on_event(&text)?;
         }
         data.clear();
     }

@@ -58,8 +58,10 @@ impl Budget {
     pub fn admit(&mut self, mut schema: Value, rules: &StrictRules) -> Option<Value> {
         let (mut spent, mut size) = (Self { tools: self.tools + 1, ..*self }, Size::default());
         let mut fits = spent.tools <= rules.max_tools && (rules.recursion || !may_recurse(&schema));
+        let mut is_root = true;
         walk::each_mut(&mut schema, &mut |schema| {
             schema.retain(|keyword, _| !ANNOTATIONS.contains(&keyword.as_str()));
+            fits &= std::mem::take(&mut is_root) || !is_free_form(schema);
             fits = fits && is_well_formed(schema, rules) && spent.close(schema, &mut size);
         });
         let fits = fits
@@ -122,6 +124,13 @@ pub fn relax(mut schema: Value, rules: &StrictRules) -> Value {
         }
     });
     schema
+}
+
+/// Whether it takes any fields, so that closing it would leave the model only `{}`.
+pub fn is_free_form(schema: &Object) -> bool {
+    let lists_none =
+        schema.get("properties").and_then(Value::as_object).is_some_and(Object::is_empty);
+    lists_none && !schema.contains_key("additionalProperties")
 }
 
 fn is_well_formed(schema: &Object, rules: &StrictRules) -> bool {

@@ -9,9 +9,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Api, Rules,
-    concession::{Concession, Concessions},
     lower::lower,
     strict::{self, Budget},
+    workaround::{Workaround, Workarounds},
 };
 use crate::Definition;
 
@@ -32,7 +32,7 @@ pub struct EncodedTools {
     pub items: Bytes,
     /// Real names by alias.
     pub aliases: HashMap<String, String>,
-    /// A hash of what the model is shown. It ignores concessions, which a later process would
+    /// A hash of what the model is shown. It ignores workarounds, which a later process would
     /// have to learn again.
     pub hash: u64,
     /// What is used up for an output format, too.
@@ -40,9 +40,9 @@ pub struct EncodedTools {
 }
 
 impl EncodedTools {
-    pub fn new(definitions: &[Arc<Definition>], api: Api, concessions: Concessions) -> Self {
+    pub fn new(definitions: &[Arc<Definition>], api: Api, workarounds: Workarounds) -> Self {
         let rules = api.rules();
-        let strict_rules = rules.strict.as_ref().filter(|_| !concessions.has(Concession::NoStrict));
+        let strict_rules = rules.strict.as_ref().filter(|_| !workarounds.has(Workaround::NoStrict));
         let (mut budget, mut aliases, mut shown) =
             (Budget::default(), HashMap::default(), String::new());
         let tools = definitions.iter().map(|definition| {
@@ -55,8 +55,10 @@ impl EncodedTools {
             let schema = lower(parameters, rules);
             // Strict mode would hold the model to a flattened root, which is only an outline.
             let outline = rules.refused_at_root.iter().any(|key| parameters.get(key).is_some());
+            let takes_anything =
+                definition.literal && schema.as_object().is_some_and(strict::is_free_form);
             let strict = strict_rules
-                .filter(|_| !outline)
+                .filter(|_| !outline && !takes_anything)
                 .and_then(|rules| budget.admit(schema.clone(), rules));
             WireTool {
                 name,
@@ -67,7 +69,7 @@ impl EncodedTools {
         });
         let tools: Vec<_> = tools.collect();
         let items =
-            if tools.is_empty() { Vec::new() } else { api.dialect().tools(tools, concessions) };
+            if tools.is_empty() { Vec::new() } else { api.dialect().tools(tools, workarounds) };
         let items: Vec<_> = items.iter().map(Value::to_string).collect();
         Self { items: items.join(",").into(), aliases, hash: xxh3_64(shown.as_bytes()), budget }
     }

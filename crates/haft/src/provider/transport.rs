@@ -9,13 +9,18 @@ use reqwest::{Method, Request, Response};
 use tokio::time::{Instant, Sleep};
 
 use super::{
-    Config, assembly::Assembly, body::Body, chunks::Chunks, dialect::Decoder, failure::Failure,
-    sse::Framer,
+    Config,
+    assembly::Assembly,
+    body::Body,
+    chunks::Chunks,
+    dialect::Decoder,
+    failure::{Failure, MAX_ERROR_BYTES},
+    reader::Reader,
 };
 use crate::text::with_causes;
 
-const MAX_REPLY_BYTES: usize = 256 << 20;
-const MAX_ERROR_BYTES: usize = 64 << 10;
+/// A model may think for long while its server only pings, so that gets this many stall timeouts.
+const IDLE_STALLS: u32 = 3;
 /// After a stream's last event, how long to wait for its end so that the connection is reused.
 const LINGER: Duration = Duration::from_millis(500);
 
@@ -42,7 +47,7 @@ impl Config {
         }
 
         let (mut chunks, mut batch) = (Chunks::new(response, stream), Vec::new());
-        let (mut framer, mut received) = (Framer::default(), 0);
+        let (mut reader, mut last_news) = (Reader::default(), Instant::now());
         loop {
             match watchdog.watch(chunks.next(&mut batch)).await {
                 Ok(()) if batch.is_empty() => break,
@@ -51,23 +56,24 @@ impl Config {
                 Err(failure) => return Err(failure),
             }
             for chunk in batch.drain(..) {
-                received += chunk.len();
-                framer.push(&chunk, |data| decoder.event(data, assembly))?;
+                reader.push(&chunk, decoder, assembly)?;
             }
-            if received > MAX_REPLY_BYTES {
-                let limit = MAX_REPLY_BYTES >> 20;
-                return Err(
-                    Failure::lasting(format!("the reply is larger than {limit} MiB")).into()
-                );
+            if reader.take_news() {
+                last_news = Instant::now();
+            } else if decoder.is_complete() && last_news.elapsed() > LINGER {
+                return Ok(());
+            } else if let limit = self.stall_timeout.saturating_mul(IDLE_STALLS)
+                && last_news.elapsed() > limit
+            {
+                let limit = humantime::format_duration(limit);
+                let message = format!("the server sent nothing but pings or spaces for {limit}");
+                return Err(Failure::broken(message).into());
             }
             if decoder.is_complete() {
                 watchdog.shorten_to(LINGER);
             }
         }
-        match framer.finish(|data| decoder.event(data, assembly))? {
-            Some(document) => decoder.document(&document, assembly),
-            None => Ok(()),
-        }
+        reader.finish(decoder, assembly)
     }
 
     fn request(&self, outgoing: Outgoing, stream: bool) -> Request {

@@ -101,7 +101,8 @@ impl Run {
             self.trust.distrust(|| "a result of one of the provider's own tools".into());
         }
         let turn = &mut self.turn;
-        (turn.discards_in_a_row, turn.raised_budget) = (0, None);
+        turn.discards_in_a_row = 0;
+        self.proven_budget = self.proven_budget.max(turn.raised_budget.take());
         if !std::mem::take(&mut turn.paused) {
             turn.said.clear();
         }

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use super::{Execution, Limits, Record, Run};
+use super::{Execution, Limits, Record, Run, text_call};
 use crate::{
     CallId, Effect, Message, Outcome, OutputSchema, Reply, Stop, StopReason, ToolCall, ToolChoice,
     ToolResult, Usage,
@@ -140,12 +138,13 @@ impl Run {
         if lacks_call || reply.calls.iter().any(|call| !choice.permits(&call.name)) {
             return correct("the model did not obey tool_choice", choice.instruction());
         }
-        if reply.calls.is_empty() && *choice != ToolChoice::None {
-            let name = call_in_text(&reply.text).filter(|name| expected.tools.has(name))?;
-            let note = format!(
-                "You wrote a call to `{name}` as text, so it did not run. Make a real tool call, \
-                 or answer in words."
-            );
+        if reply.calls.is_empty() && text_call::is_call(&reply.text, expected.tools) {
+            let note = match choice {
+                ToolChoice::None => choice.instruction(),
+                _ => "You wrote a call as text, so it did not run. Make a real tool call, or \
+                      answer in words."
+                    .into(),
+            };
             return correct("the model wrote a call as text", note);
         }
         None
@@ -256,15 +255,4 @@ fn is_proposal(reply: &Reply, expected: &Expectation) -> bool {
         _ => false,
     };
     expected.output.is_some() && only_output && !owes_other_call
-}
-
-/// The tool's name, if the whole text is a call that the server failed to recognise.
-fn call_in_text(text: &str) -> Option<String> {
-    let text = text.trim();
-    let text =
-        text.strip_prefix("<tool_call>").map_or(text, |t| t.trim_end_matches("</tool_call>"));
-    let call: Value =
-        serde_json::from_str(Some(text.trim()).filter(|t| t.starts_with('{'))?).ok()?;
-    call.get("arguments").or_else(|| call.get("parameters"))?;
-    Some(call.get("name")?.as_str()?.to_owned())
 }

@@ -12,6 +12,7 @@ mod repeats;
 mod round;
 mod stop;
 mod stored;
+mod text_call;
 mod trust;
 mod variation;
 
@@ -46,6 +47,8 @@ pub struct Run {
     pub(crate) memo: Memo,
     pub(crate) trust: Trust,
     pub(crate) turn: Turn,
+    /// A raised budget that has given a whole reply. Later requests begin with it.
+    pub(crate) proven_budget: Option<u32>,
     /// The reply whose calls do not all have results yet.
     pub(crate) round: Option<Round>,
     entries: Vec<Entry>,
@@ -107,6 +110,7 @@ impl Run {
             memo: Memo::default(),
             trust: Trust::default(),
             turn: Turn::default(),
+            proven_budget: None,
             round: None,
             entries: Vec::new(),
             messages: Vec::new(),
@@ -148,6 +152,7 @@ impl Run {
     /// Begins a user turn with several pieces, such as a question and an image.
     pub fn prompt_with(&mut self, pieces: impl IntoIterator<Item = Content>) {
         let mut pieces: Vec<_> = pieces.into_iter().filter(|piece| !piece.is_blank()).collect();
+        pieces.iter_mut().for_each(Content::make_sendable);
         if pieces.is_empty() {
             // Providers refuse blank text, now and in every later request.
             pieces.push("(empty message)".into());

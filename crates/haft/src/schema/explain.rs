@@ -32,7 +32,11 @@ pub fn problem(error: &ValidationError, root: &Value, problems: &mut Vec<Problem
             errors.iter().for_each(|error| problem(error, root, problems));
         }
         _ => {
-            let message = match expectation(error) {
+            // The validator knows a pattern only as it was rewritten.
+            let as_written = root.pointer(error.schema_path().as_str()).and_then(Value::as_str);
+            let pattern = as_written.filter(|_| matches!(error.kind(), Kind::Pattern { .. }));
+            let expected = pattern.map(|pattern| format!("text that matches {pattern}"));
+            let message = match expected.or_else(|| expectation(error)) {
                 Some(expected) => format!("expected {expected}, got {}", preview(error.instance())),
                 None => error.masked_with(preview(error.instance())).to_string(),
             };

@@ -1,7 +1,11 @@
 //! Checking values against JSON Schemas, and explaining what is wrong.
 
+mod cost;
 mod explain;
 mod generate;
+mod loosen;
+mod modernise;
+mod pattern;
 mod repair;
 mod vocabulary;
 pub(crate) mod walk;
@@ -10,6 +14,8 @@ use std::fmt;
 
 pub use generate::of;
 use jsonschema::Validator;
+pub use loosen::loosened;
+pub use modernise::modernised;
 use serde_json::Value;
 pub(crate) use vocabulary::Vocabulary;
 pub use walk::{each, each_mut, escape, resolve};
@@ -18,15 +24,12 @@ use repair::{Reading, Repair};
 
 /// A list of problems ends after this many.
 const MAX_PROBLEMS: usize = 20;
-const MAX_VARIANTS_TRIED: usize = 5_000;
 
 /// A compiled JSON Schema. Formats are checked, and no `$ref` is ever fetched.
 #[derive(Debug)]
 pub struct Schema {
     json: Value,
     validator: Validator,
-    /// How deep a value may be for its errors to be listed.
-    explainable_depth: usize,
 }
 
 /// Why a JSON Schema cannot be used.
@@ -35,19 +38,25 @@ pub struct Schema {
 pub struct SchemaError(String);
 
 impl Schema {
-    /// Compiles a schema. Without `$schema` it is read as draft 2020-12.
-    pub fn new(mut json: Value) -> Result<Self, SchemaError> {
+    /// Compiles a schema. The forms of older drafts and of OpenAPI mean what they did there, and
+    /// a pattern means what it does in JavaScript.
+    pub fn new(json: Value) -> Result<Self, SchemaError> {
         crate::call::check_depth(&json).map_err(SchemaError)?;
+        let json = modernised(json);
+        if let Some(pointer) = cost::excessive_references(&json).first() {
+            let (place, limit) = (explain::field_name(pointer), cost::MAX_EXPANSION);
+            return Err(SchemaError(format!("at {place}: it refers to more than {limit} schemas")));
+        }
+        let mut rewritten = json.clone();
+        walk::each_mut(&mut rewritten, &mut pattern::rewrite_all);
         let options = jsonschema::options().offline().should_validate_formats(true);
-        match options.build(&json) {
-            Ok(validator) => {
-                Ok(Self { explainable_depth: explainable_depth(&mut json), json, validator })
-            }
+        match options.build(&rewritten) {
+            Ok(validator) => Ok(Self { json, validator }),
             Err(error) => Err(SchemaError(explain::invalid_schema(&error))),
         }
     }
 
-    /// The schema as it was given.
+    /// The schema, in draft 2020-12.
     pub fn json(&self) -> &Value {
         &self.json
     }
@@ -111,9 +120,9 @@ impl Schema {
         if self.validator.is_valid(value) {
             return problems;
         }
-        if !crate::call::is_within_depth(value, self.explainable_depth) {
+        if !cost::can_explain(&self.json, value) {
             let message =
-                "it does not fit the schema, and is nested too deeply to say where".into();
+                "it does not fit the schema, which has too many alternatives to say where".into();
             return vec![Problem { pointer: String::new(), message }];
         }
         for error in self.validator.iter_errors(value).take(MAX_PROBLEMS + 1) {
@@ -146,20 +155,6 @@ pub fn allows_objects(json: &Value) -> bool {
     json.is_object() && walk::Types::allowed_by(json, json).contains(walk::Types::OBJECT)
 }
 
-/// Listing errors tries every variant of a union, and where variants refer back to it, that
-/// multiplies at each level of the value.
-fn explainable_depth(schema: &mut Value) -> usize {
-    let mut widest = 1;
-    walk::each_mut(schema, &mut |schema| {
-        let unions = ["anyOf", "oneOf"].into_iter().filter_map(|keyword| schema.get(keyword));
-        let refers = |variant: &&Value| variant.to_string().contains(r#""$ref""#);
-        widest = unions
-            .map(|union| walk::list(union).iter().filter(refers).count())
-            .fold(widest, usize::max);
-    });
-    MAX_VARIANTS_TRIED.checked_ilog(widest).map_or(usize::MAX, |levels| levels as usize + 2)
-}
-
 /// The schema with each object that lists its fields closed to others, as [`Schema::accept`]
 /// reads it. One that is combined with other schemas is left open.
 pub fn closed(mut schema: Value) -> Value {
@@ -169,8 +164,12 @@ pub fn closed(mut schema: Value) -> Value {
             ["$ref", "anyOf", "oneOf"].iter().any(|keyword| schema.contains_key(*keyword));
         combines |= schema.contains_key("allOf") || branches && schema.contains_key("properties");
     });
+    let mut is_root = true;
     walk::each_mut(&mut schema, &mut |schema| {
-        if !combines && schema.contains_key("properties") {
+        let is_root = std::mem::take(&mut is_root);
+        let lists_fields =
+            schema.get("properties").is_some_and(|all| *all != serde_json::json!({}));
+        if !combines && (lists_fields || is_root && schema.contains_key("properties")) {
             schema.entry("additionalProperties").or_insert(false.into());
         }
     });

@@ -55,7 +55,7 @@ impl<'a> Repair<'a> {
         if let Value::String(text) = value
             && let allowed = self.allowed(schemas)
             && !allowed.contains(Types::STRING)
-            && let Ok(decoded) = serde_json::from_str::<Value>(text)
+            && let Ok(decoded) = crate::call::parse_exactly(text)
             && allowed.contains(Types::of(&decoded))
             && crate::call::check_depth(&decoded).is_ok()
         {
@@ -202,7 +202,8 @@ fn is_closed(root: &Value, branches: &[Branch], is_root: bool) -> bool {
         let describes = ["properties", "$ref", "allOf", "anyOf", "oneOf", "required"];
         !branch.certain && describes.iter().all(|keyword| branch.schema.get(keyword).is_none())
     };
-    let lists_fields = branches.iter().any(|branch| branch.properties().is_some());
+    let lists_fields =
+        branches.iter().any(|branch| branch.properties().is_some_and(|all| !all.is_empty()));
     !branches.iter().any(opens) && (is_root || lists_fields && !branches.iter().any(free_form))
 }
 

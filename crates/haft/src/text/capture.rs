@@ -1,6 +1,6 @@
 //! Collecting output of any length in bounded memory.
 
-use crate::{Output, Secrets};
+use crate::{Image, Output, Secrets, image};
 
 /// Collects a stream of bytes, keeping only as much of its head and tail as the output cap can
 /// use. Get one from [`Context::capture`](crate::Context::capture).
@@ -24,6 +24,9 @@ impl Capture {
 
     /// Adds the next bytes of the stream.
     pub fn push(&mut self, bytes: &[u8]) {
+        if self.head.is_empty() && image::media_type_of(bytes).is_some() {
+            self.keep = self.keep.max(image::MAX_BASE64);
+        }
         let (head, tail) = bytes.split_at(bytes.len().min(self.keep - self.head.len()));
         self.head.extend_from_slice(head);
         self.tail.extend_from_slice(tail);
@@ -35,8 +38,16 @@ impl Capture {
         }
     }
 
-    /// The text so far, without its final line break. Bytes that are not UTF-8 become `�`.
+    /// The text so far, without its final line break. Bytes that are not UTF-8 become `�`. An
+    /// image is returned as one, and any other binary data is only named.
     pub fn finish(mut self) -> Output {
+        let is_garbled = str::from_utf8(&self.head).is_err_and(|error| error.error_len().is_some());
+        if is_garbled && self.head.contains(&0) {
+            return match image::media_type_of(&self.head) {
+                Some(media_type) => Image::new(media_type, self.head).into(),
+                None => Output::trusted("[The output is binary data, and not text.]"),
+            };
+        }
         let mut text = if self.omitted == 0 {
             self.head.append(&mut self.tail);
             String::from_utf8_lossy(&self.head).into_owned()

@@ -2,6 +2,7 @@
 
 mod cap;
 mod capture;
+pub mod json;
 mod secrets;
 mod visible;
 

@@ -149,7 +149,8 @@ impl Tool {
     }
 
     /// Says that the schema is another program's, and means only what JSON Schema says: no
-    /// default is filled in, and a field that it does not list is passed on.
+    /// default is filled in, and a field that it does not list is passed on. Output that breaks
+    /// its [`returns`](Self::returns) gets a note, and is no error.
     pub fn literal(self, literal: bool) -> Self {
         self.with(|tool| tool.literal = literal)
     }

@@ -116,12 +116,17 @@ fn describe(found: &[Arc<Definition>]) -> Output {
     }
 }
 
-/// Whether these definitions take more than `threshold` bytes.
-pub(super) fn exceeds<'a>(threshold: usize, mut tools: impl Iterator<Item = &'a Tool>) -> bool {
-    let add = |sum: usize, tool: &Tool| {
-        Some(sum + tool.definition.shown().to_string().len()).filter(|sum| *sum <= threshold)
-    };
-    tools.try_fold(0, add).is_none()
+/// Whether these definitions take more than `threshold` bytes, or are more than some API takes.
+pub(super) fn exceeds<'a>(threshold: usize, tools: impl Iterator<Item = &'a Tool>) -> bool {
+    let max_tools = crate::provider::Api::OpenAiChat.rules().max_tools;
+    let mut bytes = 0;
+    for (before, tool) in tools.enumerate() {
+        bytes += tool.definition.shown().to_string().len();
+        if bytes > threshold || (before == max_tools && threshold <= Search::default().threshold) {
+            return true;
+        }
+    }
+    false
 }
 
 /// Tells the model roughly what a search can find: the commonest first words of the names.

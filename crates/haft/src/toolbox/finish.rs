@@ -5,14 +5,10 @@ use std::{borrow::Cow, sync::Arc};
 use serde_json::Value;
 
 use crate::{
-    Content, Definition, Image, Output, Payload, Secrets, ToolError, ToolResult,
+    Content, Definition, Output, Payload, Secrets, ToolError, ToolResult,
     schema::{Schema, SchemaError, Vocabulary},
     text::cap,
 };
-
-/// What every provider takes. One refused image would break every later request.
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-const MAX_IMAGE_BASE64: usize = 5 << 20;
 
 /// A tool's `returns` schema.
 pub struct Returns {
@@ -21,7 +17,17 @@ pub struct Returns {
 }
 
 impl Returns {
-    pub fn new(schema: Value) -> Result<Self, SchemaError> {
+    pub fn new(mut schema: Value) -> Result<Self, SchemaError> {
+        // Any text would fit it otherwise.
+        if let Some(root) = schema.as_object_mut() {
+            for (keyword, kind) in
+                [("properties", "object"), ("required", "object"), ("items", "array")]
+            {
+                if root.contains_key(keyword) {
+                    root.entry("type").or_insert(kind.into());
+                }
+            }
+        }
         let schema = Schema::new(schema)?;
         Ok(Self { vocabulary: Vocabulary::of(schema.json()), schema })
     }
@@ -29,6 +35,14 @@ impl Returns {
     /// Holds output to the schema. Output with none but the schema's own words is trusted.
     pub fn check(&self, mut output: Output, tool: &Definition) -> Result<Output, ToolError> {
         if let Some(problem) = self.find_problem(&output) {
+            if tool.literal {
+                // Its author is not here to mend it, and the result is the model's best evidence.
+                let note =
+                    format!("[This result does not fit the tool's output schema:\n{problem}]");
+                output.content.push(note.into());
+                output.trusted = false;
+                return Ok(output);
+            }
             let message =
                 format!("The tool ran, but its output is not what it promises:\n{problem}");
             // A write has run, and its garbled report does not say whether it worked.
@@ -72,11 +86,7 @@ pub fn prepare_for_model(
     for piece in &mut result.content {
         match piece {
             Content::Text(text) => secrets.mask_in_place(text),
-            Content::Image(image) => {
-                if let Some(why) = unfit(image) {
-                    *piece = format!("[An image was left out: {why}.]").into();
-                }
-            }
+            image => image.make_sendable(),
         }
     }
     let whole = cap(&mut result.content, tool.max_output, omitted);
@@ -99,13 +109,4 @@ pub fn mask_payload(payload: Arc<Payload>, secrets: &Secrets) -> Option<Arc<Payl
         Cow::Borrowed(_) => Some(payload),
         Cow::Owned(masked) => serde_json::from_str(&masked).ok(),
     }
-}
-
-fn unfit(image: &Image) -> Option<String> {
-    if !IMAGE_TYPES.contains(&image.media_type.as_str()) {
-        return Some("models read only PNG, JPEG, GIF and WebP".into());
-    }
-    let size = image.base64.len();
-    (size == 0 || size > MAX_IMAGE_BASE64)
-        .then(|| format!("it has {size} bytes in base64, and the limit is {MAX_IMAGE_BASE64}"))
 }

@@ -182,14 +182,15 @@ async fn images_and_examples_reach_the_model() {
         (Wire::Responses, "/input/3/output/1/image_url"),
         (Wire::Gemini, "/contents/2/parts/0/functionResponse/parts/0/inlineData/data"),
     ] {
-        let draw =
-            |_, _| async { Ok(Output::from("A chart.").and(Image::new("image/png", b"png"))) };
+        let draw = |_, _| async {
+            Ok(Output::from("A chart.").and(Image::new("image/png", haft_testkit::png(1, 1))))
+        };
         let draw =
             Tool::new("draw", "Draws.", Effect::Read, json!({"properties": {"of": {}}}), draw)
                 .examples([json!({"of": "sales"})]);
         let server = wire.script([Says::call("draw", "{}").and("read", "{}")]);
         assert_eq!(drive(agent(wire, &server).tool(draw)).await.0.reason, StopReason::Answered);
-        assert_has!(server.body(1).pointer(pointer).unwrap(), "cG5n");
+        assert_has!(server.body(1).pointer(pointer).unwrap(), haft_testkit::PIXEL);
         assert_has!(server.body(0)["tools"], "sales");
     }
 }
@@ -253,7 +254,8 @@ async fn an_optional_part_that_a_server_refuses_is_left_out_from_then_on() {
     for (wire, refused, message) in [
         (Wire::Anthropic, r#""strict":true"#, "Schema is too complex for compilation."),
         (Wire::Anthropic, "cache_control", "cache_control: Extra inputs are not permitted"),
-        (Wire::Chat, "max_completion_tokens", "Unknown field max_completion_tokens"),
+        (Wire::Chat, r#""max_tokens""#, "Use 'max_completion_tokens' instead."),
+        (Wire::Responses, "include", "Encrypted content is not supported with this model."),
         (Wire::Chat, "stream_options", "stream_options is not supported"),
     ] {
         let server = Server::new(move |request| match request.text.contains(refused) {

@@ -104,7 +104,7 @@ async fn a_reply_cut_off_inside_a_call_is_asked_for_again_with_a_larger_budget()
     let (stop, _) = drive(Agent::builder(model.clone()).tools(log.tools()).max_tokens(100)).await;
     let budgets: Vec<_> =
         model.requests().iter().map(|request| request.max_tokens.unwrap()).collect();
-    assert_eq!((stop.reason, budgets), (StopReason::MaxTokens, vec![100, 200, 100, 200, 400]));
+    assert_eq!((stop.reason, budgets), (StopReason::MaxTokens, vec![100, 200, 200, 400, 800]));
     assert_eq!(log.started(), ["read"]);
 }
 

@@ -88,8 +88,8 @@ async fn chat_calls_are_assembled_however_their_fragments_are_labelled() {
 #[tokio::test]
 async fn a_chat_call_that_goes_on_after_it_closed_is_malformed() {
     let history = assembled(&[
-        fragment(Some(0), Some("1"), Some("read"), "{}"),
-        fragment(Some(0), None, None, "{}"),
+        fragment(Some(0), Some("1"), Some("read"), r#"{"n": "a"}"#),
+        fragment(Some(0), None, None, r#"{"n": "b"}"#),
     ])
     .await;
     assert_has!(history[0].result, "not valid JSON");

@@ -102,7 +102,10 @@ async fn results_are_text_json_or_images() {
     /// Draws.
     #[haft::tool(read)]
     async fn draw(kind: String) -> Image {
-        Image::new(kind, b"png")
+        Image::new(
+            "image/jpeg",
+            if kind == "image/png" { haft_testkit::png(1, 1) } else { kind.into() },
+        )
     }
     /// Parses.
     #[haft::tool(read)]
@@ -116,7 +119,7 @@ async fn results_are_text_json_or_images() {
     );
     assert_eq!(call_alone(hello(), json!({"name": "Al"})).await.text(), "Hello, \"Al\"");
     let image = call_alone(draw(), json!({"kind": "image/png"})).await;
-    assert_eq!(image.content[0].as_image().unwrap().base64, "cG5n");
+    assert_eq!(image.content[0].as_image().unwrap().base64, haft_testkit::PIXEL);
     assert_has!(call_alone(draw(), json!({"kind": "image/tiff"})).await.text(), "left out");
     assert_eq!(call_alone(parse(), json!({"text": "7"})).await.text(), "7");
     assert_eq!(call_alone(parse(), json!({"text": "x"})).await.outcome, Outcome::Failed);

@@ -68,7 +68,7 @@ async fn retries_wait_as_the_server_asks() {
 #[tokio::test]
 async fn only_errors_that_waiting_can_cure_are_retried() {
     for (answer, kind, requests) in [
-        (error(529, "overloaded_error", "Overloaded"), Kind::Unavailable, 3),
+        (error(529, "overloaded_error", "Overloaded"), Kind::Unavailable, 8),
         (Answer::new(502, "<html>Bad gateway</html>"), Kind::Unavailable, 3),
         (error(429, "rate_limit_error", "Slow down."), Kind::RateLimit, 3),
         (

@@ -32,7 +32,7 @@ async fn any_words_taint_unless_the_author_vouches_for_them() {
         assert!(!taints(giving(Ok(Output::trusted(text)))).await, "{text}");
         assert!(taints(giving(Ok(Output::trusted("Found:").and(text)))).await, "{text}");
     }
-    assert!(taints(giving(Ok(Image::new("image/png", "png").into()))).await);
+    assert!(taints(giving(Ok(Image::new("image/png", haft_testkit::png(1, 1)).into()))).await);
     for text in ["", " \n", "42\n", "-3.5e2", "true", "False", "null", "[]"] {
         assert!(!taints(giving(Ok(text.into()))).await, "{text}");
     }

@@ -193,7 +193,7 @@ async fn a_deep_fault_in_a_recursive_union_is_refused_without_trying_every_varia
     let schema = json!({"properties": {"term": {"$ref": "#/$defs/term"}}, "$defs": {"term": term}});
     let nested = |levels| json!({"term": (0..levels).fold(json!("bad"), |of, _| json!({"op": "d", "of": of}))});
     assert_has!(given(schema.clone(), nested(2)).await.unwrap_err(), "`term.of.of`");
-    assert_has!(given(schema, nested(20)).await.unwrap_err(), "nested too deeply");
+    assert_has!(given(schema, nested(20)).await.unwrap_err(), "too many alternatives");
 }
 
 fn any_json() -> impl Strategy<Value = Value> {

@@ -17,10 +17,10 @@ use serde_json::{Map, Value};
 use super::{
     Rules,
     assembly::{Assembly, ID_LENGTH},
-    concession::Concessions,
     failure::Failure,
     json::{self, Json},
     tools::{WireFormat, WireTool, wire_name},
+    workaround::Workarounds,
 };
 use crate::{
     Content, Image, Reply, ToolCall, ToolChoice, ToolResult, call::WRAPPER, model::Finish,
@@ -59,10 +59,10 @@ pub trait Dialect: Sync {
     fn settings(&self, settings: &Settings) -> Map<String, Value>;
 
     /// The items of `tools`.
-    fn tools(&self, tools: Vec<WireTool>, concessions: Concessions) -> Vec<Value>;
+    fn tools(&self, tools: Vec<WireTool>, workarounds: Workarounds) -> Vec<Value>;
 
     /// For a dialect that keeps the system prompt in the history.
-    fn system_message(&self, _out: &mut Json, _system: &str) {}
+    fn system_message(&self, _out: &mut Json, _system: &str, _workarounds: Workarounds) {}
 
     fn user(&self, out: &mut Json, content: &[Content]);
 
@@ -108,7 +108,9 @@ pub struct Settings<'a> {
     pub format: Option<WireFormat>,
     /// Whether the user added tools that the provider runs itself.
     pub has_own_tools: bool,
-    pub concessions: Concessions,
+    /// Whether the server is that of the vendor that defines the dialect.
+    pub at_vendor: bool,
+    pub workarounds: Workarounds,
 }
 
 /// A reply and its results, on their way back to a model.
@@ -122,7 +124,7 @@ pub struct Exchange<'a> {
     /// Whether the system prompt or tools have changed since.
     pub stale_thinking: bool,
     pub rules: &'a Rules,
-    pub concessions: Concessions,
+    pub workarounds: Workarounds,
 }
 
 /// A call and its result, under the id and name that this server knows them by.

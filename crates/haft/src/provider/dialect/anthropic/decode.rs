@@ -9,7 +9,8 @@ use super::is_thinking;
 use crate::{
     model::Finish,
     provider::{
-        assembly::Assembly,
+        arguments::Arguments,
+        assembly::{Assembly, MAX_CALLS},
         dialect::{Decoded, Decoder, Ending, Text, parse, parse_event},
         failure::Failure,
         json::{Json, encode},
@@ -86,7 +87,7 @@ struct Counts {
 /// What a block's deltas have added to it.
 #[derive(Default)]
 struct Additions {
-    input: String,
+    input: Arguments,
     text: String,
     thinking: String,
     signature: String,
@@ -122,6 +123,13 @@ impl Decoder for MessageDecoder {
         match (event.r#type, event.message, event.content_block) {
             ("content_block_delta", ..) => self.extend(event.index, &event.delta, out)?,
             ("content_block_start", _, Some(start)) => {
+                if self.open.len() == MAX_CALLS {
+                    return Err(Failure::too_large(format_args!("{MAX_CALLS} open blocks")).into());
+                }
+                // A start that is sent twice begins one block.
+                self.open.retain(|it| {
+                    it.index != event.index || it.stopped || it.start.get() != start.get()
+                });
                 report(&read_block(start.get())?, out);
                 let (index, start) = (event.index, start.to_owned());
                 self.open.push_back(OpenBlock {
@@ -209,7 +217,7 @@ impl MessageDecoder {
         let block = block
             .ok_or_else(|| Failure::broken("the stream added to a block that it had not begun"))?;
         let additions = &mut block.additions;
-        additions.input.push_str(&change.partial_json);
+        additions.input.push(&change.partial_json);
         additions.text.push_str(&change.text);
         additions.thinking.push_str(&change.thinking);
         additions.signature.push_str(&change.signature);
@@ -260,8 +268,8 @@ impl MessageDecoder {
                 .then(|| ("citations", encode(&additions.citations).into())),
         );
 
-        let streamed =
-            Some(additions.input.as_str()).filter(|input| !input.trim_start().is_empty());
+        let streamed = (!additions.input.is_blank()).then(|| additions.input.settle());
+        let streamed = streamed.as_deref();
         let mut input = streamed.map(std::borrow::Cow::from);
         match block.r#type {
             "text"
@@ -274,9 +282,12 @@ impl MessageDecoder {
                 if block.caller.is_some_and(|caller| caller.get().contains("tool_id")) {
                     self.open_server_calls = self.open_server_calls.max(1);
                 }
+                let arguments = streamed.or(block.input.map(RawValue::get)).unwrap_or_default();
+                if out.is_repeat(&block.id, &block.name, arguments) {
+                    return Ok(());
+                }
                 let id = out.unique_id(&block.id);
                 changes.extend((id != *block.id).then(|| ("id", encode(&id).into())));
-                let arguments = streamed.or(block.input.map(RawValue::get)).unwrap_or_default();
                 input = out.call(id, &block.name, arguments).0.map(Into::into).or(input);
             }
             kind => {
@@ -294,7 +305,11 @@ impl MessageDecoder {
         }
         changes.extend(input.map(|input| ("input", input)));
 
-        self.has_substance |= !is_thinking(block.r#type);
+        if is_thinking(block.r#type) {
+            out.saw_thinking();
+        } else {
+            self.has_substance = true;
+        }
         if changes.is_empty() {
             self.kept.next(start);
             return Ok(());

@@ -8,14 +8,15 @@ use super::{Decoder, Dialect, Exchange, Settings, object};
 use crate::{
     Content, ToolChoice,
     provider::{
-        concession::{Concession, Concessions},
         json::{self, Json},
         tools::WireTool,
+        workaround::{Workaround, Workarounds},
     },
 };
 
-/// The API has no default of its own.
-const DEFAULT_MAX_TOKENS: u32 = 8192;
+/// The API has no default of its own. Thinking counts towards it.
+const DEFAULT_MAX_TOKENS: u32 = 32_000;
+const SMALL_MAX_TOKENS: u32 = 8192;
 
 pub struct Messages;
 
@@ -40,7 +41,7 @@ impl Dialect for Messages {
     // Markers on the tools and the system prompt let runs share that prefix. The one at the top
     // level follows the end of the history.
     fn settings(&self, settings: &Settings) -> Map<String, Value> {
-        let marker = || cache_marker(settings.concessions);
+        let marker = || cache_marker(settings.workarounds);
         let system = settings.system.map(|text| {
             json!([object([
                 ("type", Some("text".into())),
@@ -48,10 +49,16 @@ impl Dialect for Messages {
                 ("cache_control", marker())
             ])])
         });
+        let max_tokens = match settings.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS) {
+            DEFAULT_MAX_TOKENS if settings.workarounds.has(Workaround::SmallBudget) => {
+                SMALL_MAX_TOKENS
+            }
+            chosen => chosen,
+        };
         let format = |schema| json!({"format": {"type": "json_schema", "schema": schema}});
         object([
             ("model", Some(settings.model.into())),
-            ("max_tokens", Some(settings.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS).into())),
+            ("max_tokens", Some(max_tokens.into())),
             ("stream", settings.stream.then_some(true.into())),
             ("system", system),
             (
@@ -65,10 +72,10 @@ impl Dialect for Messages {
         ])
     }
 
-    fn tools(&self, tools: Vec<WireTool>, concessions: Concessions) -> Vec<Value> {
+    fn tools(&self, tools: Vec<WireTool>, workarounds: Workarounds) -> Vec<Value> {
         let last = tools.len() - 1;
         let encode = |(index, tool): (usize, WireTool)| {
-            let (description, examples) = match concessions.has(Concession::ExamplesInDescriptions)
+            let (description, examples) = match workarounds.has(Workaround::ExamplesInDescriptions)
             {
                 true => (tool.definition.description_with_examples(), &[][..]),
                 false => (tool.definition.description.clone(), &tool.definition.examples[..]),
@@ -79,7 +86,7 @@ impl Dialect for Messages {
                 ("input_schema", Some(tool.schema)),
                 ("input_examples", (!examples.is_empty()).then(|| examples.into())),
                 ("strict", tool.strict.then_some(true.into())),
-                ("cache_control", cache_marker(concessions).filter(|_| index == last)),
+                ("cache_control", cache_marker(workarounds).filter(|_| index == last)),
             ]))
         };
         tools.into_iter().enumerate().map(encode).collect()
@@ -116,8 +123,8 @@ impl Dialect for Messages {
     }
 }
 
-fn cache_marker(concessions: Concessions) -> Option<Value> {
-    (!concessions.has(Concession::NoCacheMarkers)).then(|| json!({"type": "ephemeral"}))
+fn cache_marker(workarounds: Workarounds) -> Option<Value> {
+    (!workarounds.has(Workaround::NoCacheMarkers)).then(|| json!({"type": "ephemeral"}))
 }
 
 fn tool_choice(choice: &ToolChoice, parallel_calls: bool) -> Option<Value> {

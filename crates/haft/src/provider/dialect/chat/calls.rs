@@ -6,8 +6,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::provider::{
-    assembly::{Assembly, Replay},
+    arguments::{Arguments, value_of, without_drafts},
+    assembly::{Assembly, MAX_CALLS, Replay},
     dialect::{Decoded, Text, parse},
+    failure::Failure,
     json::Json,
 };
 
@@ -47,26 +49,34 @@ impl<'a> From<Function<'a>> for Fragment<'a> {
 
 #[derive(Default)]
 pub struct Calls {
-    calls: Vec<Call>,
-    /// How many of them the assembly has.
-    reported: usize,
+    slots: Vec<Slot>,
+    /// What the assembly has of the first slots.
+    reported: Vec<Reported>,
 }
 
+/// The fragments that belong together by their labels. That is one call, unless the server labels
+/// several alike.
 #[derive(Default)]
-struct Call {
+struct Slot {
     index: Option<i64>,
     id: String,
     name: String,
-    arguments: String,
+    /// How many fragments have had the name.
+    times_named: usize,
+    arguments: Arguments,
     extra_content: Option<Box<RawValue>>,
-    nesting: Nesting,
-    /// Once it is reported: its id, how long its arguments were, and what to send back.
-    reported: Option<(String, usize, Replay)>,
+}
+
+struct Reported {
+    id: String,
+    name: String,
+    arguments: String,
+    replay: Replay,
 }
 
 impl Calls {
     pub fn is_empty(&self) -> bool {
-        self.calls.is_empty()
+        self.slots.is_empty()
     }
 
     /// Takes a fragment of a stream or, if `whole`, a call of a finished message.
@@ -77,37 +87,34 @@ impl Calls {
             Some(string) if string.starts_with('"') => parse::<Text>(string)?.0,
             other => other.unwrap_or_default().into(),
         };
-        let repeats = |call: &Call| {
-            (&*call.id, &*call.name, &*call.arguments) == (&*id, &*name, &*arguments)
-                && call.nesting.is_closed()
-        };
-        // Some servers end a stream by sending its calls again, whole.
-        if !id.is_empty() && self.calls.iter().any(repeats) {
-            return Ok(());
-        }
         let continued = if whole { None } else { self.continued(index, &id, &name, &arguments) };
-        let at = continued.unwrap_or_else(|| {
-            self.calls.push(Call { index, ..Call::default() });
-            self.calls.len() - 1
-        });
-        let call = &mut self.calls[at];
-        for (kept, new) in [(&mut call.id, &id), (&mut call.name, &name)] {
-            if kept.is_empty() {
-                kept.push_str(new);
-            }
+        let at = continued.unwrap_or(self.slots.len());
+        if at == MAX_CALLS {
+            return Err(Failure::too_large(format_args!("{MAX_CALLS} calls")).into());
         }
+        if continued.is_none() {
+            let index = if whole { Some(at as i64) } else { index };
+            self.slots.push(Slot { index, ..Slot::default() });
+        }
+        let slot = &mut self.slots[at];
+        slot.label(&id, &name);
         if let Some(extra) = extra_content {
-            call.extra_content = Some(extra.to_owned());
+            slot.extra_content = Some(extra.to_owned());
         }
-        call.arguments.push_str(&arguments);
-        if !whole {
-            call.nesting.scan(&arguments);
-            self.report_while(|call| call.nesting.is_closed() && !call.name.is_empty(), out);
+        slot.arguments.push(&arguments);
+
+        while !whole
+            && let Some(slot) = self.slots.get(self.reported.len())
+            && slot.arguments.is_closed()
+            && !slot.name.is_empty()
+        {
+            self.reported.push(slot.report(slot.arguments.as_sent().to_owned(), out));
         }
         Ok(())
     }
 
-    /// The call that a fragment belongs to. Servers omit the index, reuse it, and repeat the id.
+    /// The slot that a fragment belongs to. Servers omit the index, reuse it, repeat the id and
+    /// change it.
     fn continued(
         &self,
         index: Option<i64>,
@@ -115,66 +122,98 @@ impl Calls {
         name: &str,
         arguments: &str,
     ) -> Option<usize> {
+        let by_id = || self.slots.iter().rposition(|slot| !id.is_empty() && slot.id == id);
         let at = match index {
-            Some(_) => self.calls.iter().rposition(|call| call.index == index),
-            None if id.is_empty() => self.calls.len().checked_sub(1),
-            None => self.calls.iter().rposition(|call| call.id == id),
-        }?;
-        let call = &self.calls[at];
+            Some(_) => self.slots.iter().rposition(|slot| slot.index == index),
+            None => by_id().or(self.slots.len().checked_sub(1)),
+        };
+        let Some(at) = at else { return by_id().filter(|_| name.is_empty()) };
+        let slot = &self.slots[at];
         let differs = |kept: &str, new: &str| !kept.is_empty() && !new.is_empty() && kept != new;
-        let starts_again = call.nesting.is_closed() && !arguments.trim().is_empty();
-        let is_new = !name.is_empty()
-            && (differs(&call.id, id) || differs(&call.name, name) || starts_again);
+        if differs(&slot.id, id)
+            && let Some(owner) = by_id().filter(|at| !differs(&self.slots[*at].name, name))
+        {
+            return Some(owner);
+        }
+        let is_new = match (differs(&slot.id, id), differs(&slot.name, name)) {
+            // The name may come in pieces, before the arguments.
+            (false, true) => slot.id.is_empty() || !slot.arguments.is_blank(),
+            (true, true) => true,
+            (true, false) => {
+                !name.is_empty()
+                    && (slot.arguments.is_closed()
+                        || arguments.is_empty() && slot.arguments.is_blank())
+            }
+            (false, false) => false,
+        };
         (!is_new).then_some(at)
     }
 
-    fn report_while(&mut self, is_ready: impl Fn(&Call) -> bool, out: &mut Assembly) {
-        while let Some(call) = self.calls.get_mut(self.reported).filter(|call| is_ready(call)) {
-            let id = out.unique_id(&call.id);
-            let replay = out.call(id.clone(), &call.name, &call.arguments);
-            call.reported = Some((id, call.arguments.trim_end().len(), replay));
-            self.reported += 1;
-        }
-    }
-
-    /// Reports the remaining calls, and writes all of them as items of `tool_calls`.
+    /// Settles the calls, and writes them as items of `tool_calls`.
     pub fn finish(&mut self, native: &mut Json, out: &mut Assembly) {
-        self.report_while(|_| true, out);
-        for (at, call) in self.calls.iter_mut().enumerate() {
-            let Some((id, length, mut replay)) = call.reported.take() else { continue };
-            if call.arguments.trim_end().len() != length {
-                replay = out.amend_call(at, id.clone(), &call.name, &call.arguments);
+        let mut calls: Vec<(&Slot, String)> = Vec::new();
+        for slot in &self.slots {
+            for arguments in slot.calls() {
+                let mut earlier =
+                    calls.iter().filter(|(earlier, _)| slot.may_repeat(earlier)).peekable();
+                let value = earlier.peek().map(|_| value_of(&arguments));
+                if !earlier.any(|(_, earlier)| Some(value_of(earlier)) == value) {
+                    calls.push((slot, arguments));
+                }
             }
-            let extra_content = call.extra_content.as_deref().map(RawValue::get);
-            super::write_call(native, &id, &call.name, replay.or(&call.arguments), extra_content);
+        }
+        let still_holds = |((slot, arguments), reported): &(&(&Slot, String), &Reported)| {
+            reported.name == slot.name && reported.arguments == *arguments
+        };
+        let kept = calls.iter().zip(&self.reported).take_while(still_holds).count();
+        self.reported.truncate(kept);
+        out.keep_calls(kept);
+
+        let mut reported = self.reported.drain(..);
+        for (slot, arguments) in calls {
+            let call = reported.next().unwrap_or_else(|| slot.report(arguments, out));
+            let extra_content = slot.extra_content.as_deref().map(RawValue::get);
+            let arguments = call.replay.or(&call.arguments);
+            super::write_call(native, &call.id, &call.name, arguments, extra_content);
         }
     }
 }
 
-/// Finds where a JSON object closes without parsing it, since no event marks the end of a call.
-#[derive(Default)]
-struct Nesting {
-    depth: usize,
-    opened: bool,
-    in_string: bool,
-    escaped: bool,
-}
-
-impl Nesting {
-    fn scan(&mut self, text: &str) {
-        for byte in text.bytes() {
-            match byte {
-                _ if self.escaped => self.escaped = false,
-                b'\\' => self.escaped = true,
-                b'"' => self.in_string = !self.in_string,
-                b'{' if !self.in_string => (self.depth, self.opened) = (self.depth + 1, true),
-                b'}' if !self.in_string => self.depth = self.depth.saturating_sub(1),
-                _ => {}
-            }
+impl Slot {
+    fn label(&mut self, id: &str, name: &str) {
+        if self.id.is_empty() {
+            self.id.push_str(id);
+        }
+        if name.starts_with(&self.name) && !name.is_empty() {
+            name.clone_into(&mut self.name);
+            self.times_named += 1;
+        } else if self.arguments.is_blank() {
+            self.name.push_str(name);
         }
     }
 
-    fn is_closed(&self) -> bool {
-        self.opened && self.depth == 0
+    /// The arguments of each call that it holds.
+    fn calls(&self) -> Vec<String> {
+        let mut versions = self.arguments.versions();
+        if !self.id.is_empty() || self.times_named < versions.len() {
+            versions = without_drafts(versions);
+        }
+        if versions.len() > self.times_named.max(1) {
+            return vec![self.arguments.as_sent().to_owned()];
+        }
+        versions
+    }
+
+    /// Whether nothing but the arguments could tell it from an earlier one.
+    fn may_repeat(&self, earlier: &Self) -> bool {
+        let is_unlabelled = self.id.is_empty() && self.index.is_none();
+        let shares_id = !self.id.is_empty() && self.id == earlier.id;
+        !std::ptr::eq(self, earlier) && self.name == earlier.name && (is_unlabelled || shares_id)
+    }
+
+    fn report(&self, arguments: String, out: &mut Assembly) -> Reported {
+        let id = out.unique_id(&self.id);
+        let replay = out.call(id.clone(), &self.name, &arguments);
+        Reported { id, name: self.name.clone(), arguments, replay }
     }
 }

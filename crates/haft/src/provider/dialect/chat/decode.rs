@@ -16,6 +16,7 @@ use crate::{
         failure::Failure,
         json::Json,
     },
+    quirks::{self, mentions},
     schema::walk::list,
 };
 
@@ -120,18 +121,20 @@ impl Decoder for ChatDecoder {
         }
         self.think_tags.finish(out);
         let native = self.write_message(out);
-        let finish = match self.finish_reason.to_ascii_lowercase().as_str() {
+        let reason = self.finish_reason.as_str();
+        let is = |words: &[&str]| words.contains(&reason);
+        let finish = match reason {
             _ if !self.refusal.is_empty() => Finish::Refused(std::mem::take(&mut self.refusal)),
-            "tool_calls" if !out.has_calls() && !out.has_text() => {
+            _ if is(quirks::ENDED_IN_CALLS) && !out.has_calls() && !out.has_text() => {
                 Finish::Malformed("the reply announced a call, but holds none".into())
             }
-            "" | "stop" | "tool_calls" | "function_call" => Finish::Complete,
-            "length" | "max_tokens" | "max_output_tokens" => Finish::CutOff { in_call: false },
-            "model_length" => Finish::ContextFull,
-            "content_filter" => {
+            _ if is(quirks::ENDED) || is(quirks::ENDED_IN_CALLS) => Finish::Complete,
+            _ if is(quirks::CUT_OFF) => Finish::CutOff { in_call: false },
+            _ if mentions(reason, quirks::RAN_PAST_CONTEXT) => Finish::ContextFull,
+            _ if is(quirks::FILTERED) => {
                 Finish::Refused("the provider's content filter stopped the reply".into())
             }
-            "error" | "insufficient_system_resource" => {
+            _ if is(quirks::BROKE_OFF) => {
                 return Err(Failure::broken("the server failed in the middle of its reply").into());
             }
             reason if reason.contains("malformed") => {
@@ -160,12 +163,10 @@ impl ChatDecoder {
         }
         let is_first = !std::mem::replace(&mut self.saw_choice, true);
         // A gateway may report a cut-off reply as a finished one, beside the true reason.
-        let cut_off = ["length", "max_tokens", "max_output_tokens"]
-            .iter()
-            .any(|r| choice.native_finish_reason.eq_ignore_ascii_case(r));
-        let reason = if cut_off { "length" } else { &choice.finish_reason };
-        if !reason.is_empty() && self.finish_reason != "length" {
-            self.finish_reason = reason.to_owned();
+        let (own, native) = (&*choice.finish_reason, &*choice.native_finish_reason);
+        let reason = if !native.is_empty() && ran_out(native) { native } else { own };
+        if !reason.is_empty() && !ran_out(&self.finish_reason) {
+            self.finish_reason = reason.to_ascii_lowercase();
         }
         let message = if whole {
             choice.message.or(choice.delta)
@@ -187,6 +188,9 @@ impl ChatDecoder {
             }
         }
         out.thinking(thinking);
+        if message.reasoning_details.as_ref().is_some_and(|details| !details.is_empty()) {
+            out.saw_thinking();
+        }
         message
             .reasoning_details
             .into_iter()
@@ -286,4 +290,10 @@ impl ChatDecoder {
         native.raw("}");
         native.into_string()
     }
+}
+
+/// Whether the reply stopped for want of room.
+fn ran_out(reason: &str) -> bool {
+    quirks::CUT_OFF.iter().any(|word| word.eq_ignore_ascii_case(reason))
+        || mentions(reason, quirks::RAN_PAST_CONTEXT)
 }

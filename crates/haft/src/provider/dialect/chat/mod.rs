@@ -13,11 +13,14 @@ use super::{
 use crate::{
     Content, ToolChoice,
     provider::{
-        concession::{Concession, Concessions},
         json::{Json, encode},
         tools::WireTool,
+        workaround::{Workaround, Workarounds},
     },
 };
+
+/// In one message of a request.
+const MAX_CALLS: usize = 128;
 
 pub struct Chat;
 
@@ -27,11 +30,12 @@ impl Dialect for Chat {
     }
 
     fn settings(&self, settings: &Settings) -> Map<String, Value> {
-        let conceded = |concession| settings.concessions.has(concession);
+        let uses = |workaround| settings.workarounds.has(workaround);
         let has_tools = settings.tool_choice.is_some();
-        let max_tokens =
-            if conceded(Concession::OldMaxTokens) { "max_tokens" } else { "max_completion_tokens" };
-        let wants_usage = settings.stream && !conceded(Concession::NoStreamOptions);
+        // Other servers may ignore the newer name in silence, while the older is refused aloud.
+        let takes_newer = settings.at_vendor != uses(Workaround::OtherMaxTokens);
+        let max_tokens = if takes_newer { "max_completion_tokens" } else { "max_tokens" };
+        let wants_usage = settings.stream && !uses(Workaround::NoStreamOptions);
         let format = settings.format.as_ref().map(|format| {
             let schema =
                 json!({"name": "answer", "schema": format.schema, "strict": format.strict});
@@ -50,13 +54,13 @@ impl Dialect for Chat {
             ),
             (
                 "reasoning_effort",
-                (has_tools && conceded(Concession::NoReasoning)).then(|| "none".into()),
+                (has_tools && uses(Workaround::NoReasoning)).then(|| "none".into()),
             ),
             ("response_format", format),
         ])
     }
 
-    fn tools(&self, tools: Vec<WireTool>, _: Concessions) -> Vec<Value> {
+    fn tools(&self, tools: Vec<WireTool>, _: Workarounds) -> Vec<Value> {
         let encode = |tool: WireTool| {
             let function = object([
                 ("name", Some(tool.name.as_ref().into())),
@@ -69,7 +73,7 @@ impl Dialect for Chat {
         tools.into_iter().map(encode).collect()
     }
 
-    fn system_message(&self, out: &mut Json, system: &str) {
+    fn system_message(&self, out: &mut Json, system: &str, _: Workarounds) {
         out.next(r#"{"role":"system","content":"#).value(system).raw("}");
     }
 
@@ -93,13 +97,20 @@ impl Dialect for Chat {
     }
 
     fn exchange(&self, out: &mut Json, exchange: &Exchange) {
+        let exchange = &Exchange {
+            native: exchange.native.filter(|_| exchange.results.len() <= MAX_CALLS),
+            ..*exchange
+        };
         match exchange.native {
             Some(message) => _ = out.next(message),
             None if exchange.is_only_native() => {}
-            None => write_foreign_reply(out, exchange),
+            None => write_foreign_reply(out, exchange, 0),
         }
         let mut images = Vec::new();
-        for pair in exchange.pairs() {
+        for (position, pair) in exchange.pairs().enumerate() {
+            if position > 0 && position % MAX_CALLS == 0 {
+                write_foreign_reply(out, exchange, position);
+            }
             out.next(r#"{"role":"tool","tool_call_id":"#).value(&pair.id);
             out.raw(r#","content":"#).value(&pair.flagged_text()).raw("}");
             images.extend(pair.images_apart());
@@ -124,17 +135,19 @@ pub(super) fn tool_choice(settings: &Settings, named: impl Fn(&str) -> Value) ->
     }
 }
 
-fn write_foreign_reply(out: &mut Json, exchange: &Exchange) {
-    out.next(r#"{"role":"assistant","content":"#).value(&exchange.text());
+/// With as many calls as one message may hold, from this one on.
+fn write_foreign_reply(out: &mut Json, exchange: &Exchange, first_call: usize) {
+    let text = exchange.text().filter(|_| first_call == 0);
+    out.next(r#"{"role":"assistant","content":"#).value(&text);
     if !exchange.reply.calls.is_empty() {
-        if exchange.concessions.has(Concession::PlaceholderReasoning) {
+        if exchange.workarounds.has(Workaround::PlaceholderReasoning) {
             out.raw(r#","reasoning_content":"""#);
         }
-        let signed = exchange.concessions.has(Concession::PlaceholderSignature);
+        let signed = exchange.workarounds.has(Workaround::PlaceholderSignature);
         let extra =
             signed.then(|| encode(&json!({"google": {"thought_signature": FOREIGN_SIGNATURE}})));
         out.raw(r#","tool_calls":["#);
-        for Pair { id, name, call, .. } in exchange.pairs() {
+        for Pair { id, name, call, .. } in exchange.pairs().skip(first_call).take(MAX_CALLS) {
             write_call(out, &id, &name, &call.arguments.to_string(), extra.as_deref());
         }
         out.raw("]");

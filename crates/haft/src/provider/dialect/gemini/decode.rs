@@ -1,7 +1,7 @@
 //! Gemini's `generateContent`: replies.
 
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::partial::{PartialArgument, PartialCall};
 use crate::{
@@ -118,6 +118,9 @@ impl Decoder for ContentDecoder {
             return Err(Failure::from_body(None, data).into());
         }
         if let Some(counts) = response.usage_metadata {
+            if counts.thoughts_token_count > 0 {
+                out.saw_thinking();
+            }
             out.usage = Usage {
                 input_tokens: counts
                     .prompt_token_count
@@ -235,13 +238,22 @@ impl ContentDecoder {
             }
             Some(call) => {
                 let arguments = call.args.map_or("{}", RawValue::get);
+                // Without an id, only a signature tells a repeat from a second call that is alike.
+                let signature = part.thought_signature.map_or("", RawValue::get);
+                let label = if call.id.is_empty() { signature } else { &call.id };
+                if out.is_repeat(label, &call.name, arguments) {
+                    return Ok(());
+                }
                 // An id goes back only if one came.
                 match out.call(call.id.to_owned(), &call.name, arguments).0 {
                     None => _ = self.kept.next(json),
                     Some(valid) => {
-                        let mut call = parse::<Value>(json)?["functionCall"].take();
-                        call["args"] = parse(&valid)?;
-                        let call = call.to_string();
+                        let mut mended =
+                            json!({"name": *call.name, "args": parse::<Value>(&valid)?});
+                        if !call.id.is_empty() {
+                            mended["id"] = json!(*call.id);
+                        }
+                        let call = mended.to_string();
                         let patched =
                             self.kept.next("").patched(json, &[("functionCall", Some(&call))]);
                         patched.map_err(|error| Failure::garbled(&error, json))?;

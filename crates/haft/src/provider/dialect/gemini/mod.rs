@@ -9,9 +9,9 @@ use super::{Decoder, Dialect, Exchange, Pair, Settings, object};
 use crate::{
     Content, Image, ToolChoice,
     provider::{
-        concession::{Concession, Concessions},
         json::Json,
         tools::WireTool,
+        workaround::{Workaround, Workarounds},
     },
 };
 
@@ -54,7 +54,7 @@ impl Dialect for GenerateContent {
         });
         let mixes_tools = settings.has_own_tools
             && settings.tool_choice.is_some()
-            && !settings.concessions.has(Concession::NoServerInvocations);
+            && !settings.workarounds.has(Workaround::NoServerInvocations);
         let tool_config = object([
             ("functionCallingConfig", calling),
             ("includeServerSideToolInvocations", mixes_tools.then_some(true.into())),
@@ -66,7 +66,7 @@ impl Dialect for GenerateContent {
         ])
     }
 
-    fn tools(&self, tools: Vec<WireTool>, _: Concessions) -> Vec<Value> {
+    fn tools(&self, tools: Vec<WireTool>, _: Workarounds) -> Vec<Value> {
         let declare = |tool: WireTool| json!({"name": tool.name, "description": tool.definition.description_with_examples(), "parametersJsonSchema": tool.schema});
         vec![json!({"functionDeclarations": tools.into_iter().map(declare).collect::<Value>()})]
     }
@@ -101,7 +101,7 @@ impl Dialect for GenerateContent {
             // Always a string, because a `$ref` key in an object here would fail the request.
             let key = if pair.result.is_error() { "error" } else { "output" };
             out.raw(r#","response":{"#).value(key).raw(":").value(&pair.result.text()).raw("}");
-            if exchange.concessions.has(Concession::ImagesApart) {
+            if exchange.workarounds.has(Workaround::ImagesApart) {
                 apart.extend(pair.images_apart());
             } else if pair.images().next().is_some() {
                 out.raw(r#","parts":["#);

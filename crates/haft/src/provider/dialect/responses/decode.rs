@@ -1,12 +1,15 @@
 //! OpenAI Responses: replies.
 
-use foldhash::HashSet;
+use std::hash::BuildHasher;
+
+use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
     model::Finish,
     provider::{
+        arguments::{Arguments, value_of},
         assembly::Assembly,
         dialect::{Decoded, Decoder, Ending, Text, chat::CacheCounts, parse, parse_event},
         failure::Failure,
@@ -35,6 +38,7 @@ const OTHER_CLIENT_CALLS: [&str; 5] = [
 #[serde(default)]
 struct Event<'a> {
     r#type: &'a str,
+    output_index: Option<u64>,
     delta: Option<&'a RawValue>,
     item: Option<&'a RawValue>,
     response: Option<&'a RawValue>,
@@ -99,7 +103,12 @@ pub struct ResponseDecoder {
     had_items: bool,
     /// Each call's name and arguments, since some servers change its id between events. One
     /// that is read twice would run twice.
-    calls: HashSet<(String, serde_json::Value)>,
+    calls: HashSet<(String, u64)>,
+    call_ids: HashSet<String>,
+    /// What deltas have said of each call's arguments, by its place in the output.
+    deltas: HashMap<u64, Arguments>,
+    /// Those of the item that has just ended.
+    streamed_arguments: Arguments,
     /// The text that deltas have already reported of the item in progress.
     streamed: String,
     /// What an item says about the whole reply.
@@ -120,9 +129,14 @@ impl Decoder for ResponseDecoder {
             ("reasoning_text.delta" | "reasoning_summary_text.delta", ..) => {
                 out.thinking(&delta()?)
             }
+            ("function_call_arguments.delta", ..) => {
+                self.deltas.entry(event.output_index.unwrap_or(0)).or_default().push(&delta()?);
+            }
             // Whole items come here, and some servers leave them out of the last event.
             ("output_item.done", Some(item), _) => {
                 self.had_items = true;
+                let deltas = self.deltas.remove(&event.output_index.unwrap_or(0));
+                self.streamed_arguments = deltas.unwrap_or_default();
                 self.item(item.get(), true, out)?;
             }
             ("completed" | "incomplete" | "failed" | "cancelled" | "done", _, Some(response)) => {
@@ -205,6 +219,7 @@ impl ResponseDecoder {
         match item.r#type {
             "function_call" => self.function_call(json, &item, repeated, out)?,
             "reasoning" => {
+                out.saw_thinking();
                 let summary = item.summary.as_deref().unwrap_or_default();
                 summary
                     .iter()
@@ -261,16 +276,38 @@ impl ResponseDecoder {
         if *item.status == *"incomplete" {
             self.verdict = Some(Finish::CutOff { in_call: true });
         }
-        let arguments: Text = parse(item.arguments.map_or("null", RawValue::get))?;
-        // As values, because the two copies may be spaced differently.
-        let values = serde_json::from_str(&arguments).unwrap_or_default();
-        if !self.calls.insert((item.name.to_owned(), values)) && repeated {
+        let sent = match item.arguments.map_or("", RawValue::get) {
+            string if string.starts_with('"') => parse::<Text>(string)?.0,
+            other => other.into(),
+        };
+        // The item may hold only a placeholder for what its deltas said, or say it twice.
+        let mut arguments = std::mem::take(&mut self.streamed_arguments);
+        if !["", "{}"].contains(&sent.trim()) {
+            arguments = Arguments::default();
+            arguments.push(&sent);
+        }
+        let arguments = if arguments.is_blank() { sent.to_string() } else { arguments.settle() };
+
+        // As values, because two copies may be spaced differently.
+        let value = value_of(&arguments);
+        let is_placeholder = value.as_object().is_some_and(|fields| fields.is_empty());
+        let hash = foldhash::fast::FixedState::default().hash_one(value);
+        let is_new = self.calls.insert((item.name.to_owned(), hash));
+        let has_new_id = item.call_id.is_empty() || self.call_ids.insert(item.call_id.to_owned());
+        if (!is_new && repeated) || (!has_new_id && (!is_new || is_placeholder)) {
             return Ok(());
+        }
+        if repeated && !has_new_id {
+            self.verdict = Some(Finish::Malformed("the reply holds one call in two forms".into()));
         }
         let id = out.unique_id(&item.call_id);
         let new_id = (id != *item.call_id).then(|| ("call_id", encode(&id)));
-        let replay =
-            out.call(id, &item.name, &arguments).0.map(|valid| ("arguments", encode(&valid)));
+        let replay = out.call(id, &item.name, &arguments);
+        let valid = encode(replay.or(&arguments));
+        let is_as_sent = replay.0.is_none()
+            && arguments == sent
+            && item.arguments.is_some_and(|it| it.get().starts_with('"'));
+        let replay = (!is_as_sent).then_some(("arguments", valid));
         let changes: Vec<_> =
             new_id.iter().chain(&replay).map(|(key, json)| (*key, Some(&**json))).collect();
         if changes.is_empty() {

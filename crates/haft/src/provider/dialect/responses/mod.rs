@@ -7,7 +7,11 @@ use serde_json::{Map, Value, json};
 use super::{Decoder, Dialect, Exchange, Settings, chat::tool_choice, data_url, object};
 use crate::{
     Content,
-    provider::{concession::Concessions, json::Json, tools::WireTool},
+    provider::{
+        json::Json,
+        tools::WireTool,
+        workaround::{Workaround, Workarounds},
+    },
 };
 
 pub struct Responses;
@@ -25,12 +29,21 @@ impl Dialect for Responses {
         let format = settings.format.as_ref().map(|format| {
             json!({"format": {"type": "json_schema", "name": "answer", "schema": format.schema, "strict": format.strict}})
         });
+        let uses = |workaround| settings.workarounds.has(workaround);
         let one_at_a_time = settings.tool_choice.is_some() && !settings.parallel_calls;
         object([
             ("model", Some(settings.model.into())),
             // Haft resends the history, so the server has no need to keep it.
             ("store", Some(false.into())),
-            ("instructions", settings.system.map(Into::into)),
+            (
+                "instructions",
+                settings.system.filter(|_| uses(Workaround::SystemAsInstructions)).map(Into::into),
+            ),
+            // Only OpenAI itself sends it unasked.
+            (
+                "include",
+                (!uses(Workaround::NoInclude)).then(|| json!(["reasoning.encrypted_content"])),
+            ),
             ("max_output_tokens", settings.max_tokens.map(Into::into)),
             ("stream", settings.stream.then_some(true.into())),
             (
@@ -43,7 +56,7 @@ impl Dialect for Responses {
     }
 
     // Leaving `strict` out would turn it on.
-    fn tools(&self, tools: Vec<WireTool>, _: Concessions) -> Vec<Value> {
+    fn tools(&self, tools: Vec<WireTool>, _: Workarounds) -> Vec<Value> {
         let encode = |tool: WireTool| {
             json!({
                 "type": "function",
@@ -54,6 +67,13 @@ impl Dialect for Responses {
             })
         };
         tools.into_iter().map(encode).collect()
+    }
+
+    // Some models cache a leading message, and not `instructions`.
+    fn system_message(&self, out: &mut Json, system: &str, workarounds: Workarounds) {
+        if !workarounds.has(Workaround::SystemAsInstructions) {
+            out.next(r#"{"role":"system","content":"#).value(system).raw("}");
+        }
     }
 
     fn user(&self, out: &mut Json, content: &[Content]) {
