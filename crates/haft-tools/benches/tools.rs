@@ -76,8 +76,7 @@ async fn shell(root: &Path) -> Outcome {
 
 async fn command(root: &Path) -> Outcome {
     println!("| a `read` command | unconfined ms | confined | added |\n|---|--:|--:|--:|");
-    for elements in [&["true"][..], &["grep", "-rc", "main", "/usr/include"], &["git", "--version"]]
-    {
+    for elements in [&["true"][..], &["ls", "-l", "/usr/bin"], &["git", "--version"]] {
         let command = haft_tools::Command::new(elements.iter().copied()).folder(root);
         let tool = |command: haft_tools::Command, name| {
             command.into_tool(name, "Reads.", Effect::Read, json!({}))

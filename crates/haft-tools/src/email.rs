@@ -3,7 +3,7 @@
 use std::{io, sync::Arc};
 
 use globset::{GlobBuilder, GlobSet};
-use haft::{Effect, Output, Tool, ToolError, text::quoted};
+use haft::{Caller, Context, Effect, Output, Tool, ToolError, text::quoted};
 use lettre::{
     Address, AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor,
     message::{Mailbox, header::ContentType},
@@ -13,6 +13,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Error;
+
+const CALLER_ID: &str = "{caller.id}";
 
 /// A tool that sends plain-text mail to allowed recipients. It is always destructive.
 #[derive(Clone)]
@@ -42,7 +44,8 @@ impl Email {
         Self { server: server.into(), from: from.into(), allow: Vec::new() }
     }
 
-    /// Allows the recipients that match a glob, such as `*@example.com`.
+    /// Allows the recipients that match a glob, such as `*@example.com`. `{caller.id}` in it is
+    /// the run's caller, as plain text.
     pub fn allow(mut self, glob: impl Into<String>) -> Self {
         self.allow.push(glob.into());
         self
@@ -55,11 +58,7 @@ impl Email {
         if self.allow.is_empty() {
             return Err(invalid("allow", &"list who may be written to, such as \"*@example.com\""));
         }
-        let globs: Result<Vec<_>, _> = self
-            .allow
-            .iter()
-            .map(|glob| GlobBuilder::new(glob).case_insensitive(true).build())
-            .collect();
+        allowed_for(&self.allow, &Caller::new("id")).map_err(|error| invalid("allow", &error))?;
         let mut server =
             Url::parse(self.server.trim()).map_err(|error| invalid("server", &error))?;
         if server.scheme() == "smtp"
@@ -73,17 +72,18 @@ impl Email {
                 .map_err(|error| invalid("server", &error))?
                 .build(),
             from: self.from.parse().map_err(|error| invalid("from", &error))?,
-            allowed: globs.and_then(GlobSet::new).map_err(|error| invalid("allow", &error))?,
-            allow: quoted(&self.allow),
+            allow: self.allow,
         });
         let description = format!(
             "{description}\n\nSends one plain-text email, which cannot be taken back. It can go only to {}. Returns a confirmation.",
-            sender.allow
+            quoted(&sender.allow)
         );
-        let tool =
-            Tool::typed(name, description.trim_start(), Effect::Destructive, move |letter, _| {
-                Arc::clone(&sender).send(letter)
-            });
+        let tool = Tool::typed(
+            name,
+            description.trim_start(),
+            Effect::Destructive,
+            move |letter, context| Arc::clone(&sender).send(letter, context),
+        );
         Ok(tool.binding(format!(
             "from {} through {}",
             self.from,
@@ -105,25 +105,29 @@ impl std::fmt::Debug for Email {
 struct Sender {
     transport: AsyncSmtpTransport<Tokio1Executor>,
     from: Mailbox,
-    allowed: GlobSet,
-    /// The globs, as the model is told them.
-    allow: String,
+    allow: Vec<String>,
 }
 
 impl Sender {
     async fn send(
         self: Arc<Self>,
         Letter { to, subject, body }: Letter,
+        context: Context,
     ) -> Result<Output, ToolError> {
         if subject.contains(char::is_control) {
             return Err(ToolError::new("Nothing was sent: `subject` must be one line."));
         }
+        let allowed = allowed_for(&self.allow, context.caller())
+            .map_err(|error| ToolError::new(format!("Nothing was sent: {error}")))?;
+        // Some hosts take mail without one, and then bounce it.
+        let id = format!("<{:032x}@{}>", fastrand::u128(..), self.from.email.domain());
         let mut message = Message::builder()
+            .message_id(Some(id))
             .from(self.from.clone())
             .subject(subject)
             .header(ContentType::TEXT_PLAIN);
         for recipient in &to {
-            message = message.to(self.permitted(recipient)?.into());
+            message = message.to(self.permitted(recipient, &allowed)?.into());
         }
         let message = message
             .body(body)
@@ -144,7 +148,7 @@ impl Sender {
         }
     }
 
-    fn permitted(&self, recipient: &str) -> Result<Address, ToolError> {
+    fn permitted(&self, recipient: &str, allowed: &GlobSet) -> Result<Address, ToolError> {
         // With these in its first part, an address can ask an allowed host to pass the mail on.
         let plain = |address: &Address| !address.user().contains(['"', '@', '%', '!']);
         let address = recipient
@@ -152,15 +156,24 @@ impl Sender {
             .parse()
             .ok()
             .filter(plain)
-            .filter(|address| self.allowed.is_match(address.to_string()));
+            .filter(|address| allowed.is_match(address.to_string()));
         address.ok_or_else(|| {
             ToolError::new(format!(
                 "Nothing was sent: {} is not a plain address that matches {}.",
                 quoted([recipient]),
-                self.allow
+                quoted(&self.allow)
             ))
         })
     }
+}
+
+/// For a run without a caller, a glob that names one allows nobody.
+fn allowed_for(globs: &[String], caller: &Caller) -> Result<GlobSet, globset::Error> {
+    let id = caller.id.as_deref().map(|id| globset::escape(id).replace('\\', "[\\]"));
+    let usable = globs.iter().filter(|glob| id.is_some() || !glob.contains(CALLER_ID));
+    let filled = usable.map(|glob| glob.replace(CALLER_ID, id.as_deref().unwrap_or_default()));
+    let built = filled.map(|glob| GlobBuilder::new(&glob).case_insensitive(true).build());
+    GlobSet::new(built.collect::<Result<Vec<_>, _>>()?)
 }
 
 fn was_refused(error: &dyn std::error::Error) -> bool {

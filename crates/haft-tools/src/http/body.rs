@@ -1,10 +1,11 @@
-//! Fills in a JSON body as values, so that no argument can change its structure.
+//! Fills in a body as values, so that no argument can change its structure.
 
-use haft::{Caller, ToolError, Value};
+use haft::{Caller, ToolError, Value, text::quoted};
 
+use super::encoding::Encoding;
 use crate::{
     Error,
-    template::{Piece, Template},
+    template::{Piece, Source, Template, as_text},
 };
 
 pub enum BodyTemplate {
@@ -30,8 +31,30 @@ impl BodyTemplate {
         })
     }
 
+    /// The whole body. One that is written as a string has its values escaped for `encoding`.
+    pub fn render_as(
+        &self,
+        encoding: Encoding,
+        arguments: &Value,
+        caller: &Caller,
+    ) -> Result<Option<Value>, ToolError> {
+        match self {
+            Self::Text(template) if template.0.len() > 1 => {
+                let write = |so_far: &mut String, _: &Source, value: &Value| {
+                    so_far.push_str(&encoding.escape(&as_text(value)));
+                    Ok(())
+                };
+                let body = template.render(arguments, caller, write)?.ok_or_else(|| {
+                    ToolError::new(format!("The body needs {}.", quoted(template.arguments())))
+                })?;
+                Ok(Some(body.into()))
+            }
+            _ => self.render(arguments, caller),
+        }
+    }
+
     /// A part whose argument is absent is left out.
-    pub fn render(&self, arguments: &Value, caller: &Caller) -> Result<Option<Value>, ToolError> {
+    fn render(&self, arguments: &Value, caller: &Caller) -> Result<Option<Value>, ToolError> {
         let inner = |part: &Self| part.render(arguments, caller).transpose();
         match self {
             Self::Text(template) => match template.0.as_slice() {

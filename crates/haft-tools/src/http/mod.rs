@@ -1,6 +1,7 @@
 //! An HTTP request as a tool.
 
 mod body;
+mod encoding;
 mod reply;
 mod url;
 
@@ -15,6 +16,7 @@ use reqwest::{
 
 use crate::{Error, template::Template};
 use body::BodyTemplate;
+use encoding::Encoding;
 use url::UrlTemplate;
 
 const MAX_REDIRECTS: usize = 5;
@@ -22,7 +24,7 @@ const MAX_REDIRECTS: usize = 5;
 /// A request to make for each call. `{name}` in the path, query, headers or body is replaced by
 /// that argument, encoded for its place, so it cannot change the host or climb the path.
 ///
-/// Arguments that no placeholder names go into a JSON body for `POST`, `PUT` and `PATCH`, and
+/// Arguments that no placeholder names go into the body for `POST`, `PUT` and `PATCH`, and
 /// otherwise into the query, unless a body or a query is given here.
 ///
 /// ```
@@ -68,7 +70,8 @@ impl Http {
         self
     }
 
-    /// A JSON body. A string that is just `{name}` becomes that argument, with its type.
+    /// The body. A string that is just `{name}` becomes that argument, with its type. It is sent
+    /// as JSON, unless a `Content-Type` header names a form, XML or text.
     pub fn body(self, template: Value) -> Self {
         Self { body: Some(template), ..self }
     }
@@ -116,6 +119,16 @@ impl Http {
             (None, false) if self.query.is_empty() => Rest::Query,
             _ => Rest::Unused,
         };
+        let content_type =
+            self.headers.iter().find(|(name, _)| CONTENT_TYPE == name.to_lowercase().as_str());
+        let encoding = content_type.map_or(Ok(Encoding::Json), |(_, value)| Encoding::of(value))?;
+        let is_one_string = matches!(body, Some(BodyTemplate::Text(_)));
+        if matches!(encoding, Encoding::Xml | Encoding::Text)
+            && !is_one_string
+            && (body.is_some() || rest == Rest::Body)
+        {
+            return Err(Error::Invalid("with this Content-Type, `body` must be one string".into()));
+        }
         let origin = url.origin.origin();
         let only_fetches = method.is_safe();
         let redirects = Policy::custom(move |attempt| {
@@ -126,9 +139,10 @@ impl Http {
                 attempt.url().origin() == origin && attempt.previous().len() <= MAX_REDIRECTS;
             if is_near && !changes_method { attempt.follow() } else { attempt.stop() }
         });
-        let client = haft::http::client_for(&url.origin).redirect(redirects).referer(false).build();
+        let client = haft::http::client_for(&url.origin).redirect(redirects).referer(false);
+        let client = client.gzip(true).brotli(true).deflate(true).build();
         let client = client.map_err(|error| Error::Invalid(haft::text::with_causes(&error)))?;
-        Ok(Endpoint { client, method, url, headers, body, placed, rest })
+        Ok(Endpoint { client, method, url, headers, body, encoding, placed, rest })
     }
 }
 
@@ -145,6 +159,7 @@ struct Endpoint {
     url: UrlTemplate,
     headers: Vec<(HeaderName, Template)>,
     body: Option<BodyTemplate>,
+    encoding: Encoding,
     /// The arguments that placeholders name, and where the others go.
     placed: Vec<String>,
     rest: Rest,
@@ -171,7 +186,7 @@ impl Endpoint {
             (self.rest == Rest::Query).then_some(&rest),
         )?;
         let body = match &self.body {
-            Some(template) => template.render(&arguments, context.caller())?,
+            Some(template) => template.render_as(self.encoding, &arguments, context.caller())?,
             None => (self.rest == Rest::Body).then_some(rest.into()),
         };
         let mut headers = self.render_headers(&arguments, &context)?;
@@ -184,7 +199,11 @@ impl Endpoint {
         let mut request = self.client.request(self.method.clone(), url.clone());
         if let Some(body) = body {
             headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-            request = request.body(body.to_string());
+            if self.encoding == Encoding::Multipart {
+                // The one that is sent also names the boundary.
+                headers.remove(CONTENT_TYPE);
+            }
+            request = self.encoding.write(request, body);
         }
         let response = request.headers(headers).send().await;
         let reached = response.as_ref().map_or_else(|error| error.url(), |reply| Some(reply.url()));

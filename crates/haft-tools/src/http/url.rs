@@ -86,11 +86,17 @@ impl UrlTemplate {
             segments.push(segment);
         }
 
-        let pairs = self
-            .query
-            .iter()
-            .filter_map(|pair| pair.render(arguments, caller, encoded).transpose());
-        let mut pairs: Vec<_> = pairs.collect::<Result<_, _>>()?;
+        let mut pairs = Vec::new();
+        for pair in &self.query {
+            if let [Piece::Text(name), Piece::Value(source)] = pair.0.as_slice()
+                && name.ends_with('=')
+                && let Some(Value::Array(items)) = source.value(arguments, caller)?.as_deref()
+            {
+                pairs.extend(items.iter().map(|item| name.clone() + &encode(&as_text(item))));
+            } else {
+                pairs.extend(pair.render(arguments, caller, encoded)?);
+            }
+        }
         for (name, value) in more.into_iter().flatten().filter(|(_, value)| !value.is_null()) {
             let name = encode(name) + "=";
             if !pairs.iter().any(|pair| pair.starts_with(&name)) {

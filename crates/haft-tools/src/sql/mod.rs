@@ -137,7 +137,7 @@ impl Sql {
     }
 
     async fn execute(self, statement: Statement, context: Context) -> Result<Output, ToolError> {
-        let rows = Rows::new(self.max_rows, context.tool().max_output);
+        let rows = Rows::new(self.max_rows, &context);
         let rows = match self.database {
             Database::Sqlite(path) => {
                 sqlite::execute(path, self.idle, statement, rows, &context).await?

@@ -1,13 +1,22 @@
 //! Rows as JSON, within the row cap and the output cap.
 
-use std::collections::HashSet;
+use std::{borrow::Cow, collections::HashSet};
 
-use haft::{Output, Value};
+use haft::{Context, Output, Value, text::shorten};
 
 /// Room under the output cap for what follows the rows.
 const TRAILER: usize = 150;
 
+/// One value, as the database has it.
+pub enum Cell<'a> {
+    Json(&'a str),
+    Number(Cow<'a, str>),
+    Text(Cow<'a, str>),
+    Bytes(&'a [u8]),
+}
+
 pub struct Rows {
+    context: Context,
     /// Each as a JSON string.
     columns: Vec<String>,
     rows: Vec<String>,
@@ -20,12 +29,13 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn new(max_rows: usize, max_output: usize) -> Self {
+    pub fn new(max_rows: usize, context: &Context) -> Self {
         Self {
+            context: context.clone(),
             columns: Vec::new(),
             rows: Vec::new(),
             max_rows,
-            room: max_output.saturating_sub(TRAILER),
+            room: context.tool().max_output.saturating_sub(TRAILER),
             is_full: false,
             changed: None,
         }
@@ -46,8 +56,7 @@ impl Rows {
         self.columns = names.into_iter().map(unique).collect();
     }
 
-    /// Takes one row's values, each as JSON text.
-    pub fn push(&mut self, values: impl Iterator<Item = String>) {
+    pub fn push<'a>(&mut self, values: impl Iterator<Item = Cell<'a>>) {
         self.is_full |= self.rows.len() == self.max_rows;
         if self.is_full {
             return;
@@ -56,7 +65,7 @@ impl Rows {
             .columns
             .iter()
             .zip(values)
-            .map(|(name, value)| format!("{name}:{value}"))
+            .map(|(name, value)| format!("{name}:{}", self.write(value)))
             .collect();
         let row = format!("{{{}}}", fields.join(","));
         let size = row.chars().count() + 1;
@@ -65,6 +74,25 @@ impl Rows {
         if !self.is_full {
             self.room = self.room.saturating_sub(size);
             self.rows.push(row);
+        }
+    }
+
+    /// A value that is longer than the output cap is cut at once, so that no row is held whole.
+    fn write(&self, cell: Cell) -> String {
+        let cap = self.context.tool().max_output;
+        match cell {
+            Cell::Json(json) => json.to_owned(),
+            // JSON has no number for NaN or infinity.
+            Cell::Number(digits) if digits.ends_with(|c: char| c.is_ascii_digit()) => digits.into(),
+            Cell::Number(words) | Cell::Text(words) => {
+                text(&shorten(&self.context.mask(&words), cap))
+            }
+            // As PostgreSQL writes them.
+            Cell::Bytes(bytes) => {
+                let hex: String =
+                    bytes.iter().take(cap).map(|byte| format!("{byte:02x}")).collect();
+                text(&format!("\\x{hex}{}", if bytes.len() > cap { "…" } else { "" }))
+            }
         }
     }
 
@@ -83,11 +111,6 @@ impl Rows {
     }
 }
 
-pub fn text(text: &str) -> String {
+fn text(text: &str) -> String {
     Value::from(text).to_string()
-}
-
-/// A number as the database wrote it. JSON has none for NaN or infinity, so those are strings.
-pub fn number(digits: &str) -> String {
-    if digits.ends_with(|c: char| c.is_ascii_digit()) { digits.to_owned() } else { text(digits) }
 }

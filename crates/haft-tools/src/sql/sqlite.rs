@@ -18,7 +18,7 @@ use rusqlite::{
 use super::{
     Query, Rows, Statement,
     idle::{Idle, version_of},
-    rows,
+    rows::Cell,
 };
 use crate::Error;
 
@@ -33,6 +33,7 @@ const DESCRIBING_PRAGMAS: [&str; 7] = [
     "data_version",
 ];
 const MAX_VALUE_BYTES: i32 = 16 << 20;
+const MAX_ROW_BYTES: i32 = 128 << 20;
 /// How many of SQLite's instructions run between looks at the cancellation signal.
 const STEPS_BETWEEN_CHECKS: i32 = 1000;
 
@@ -132,6 +133,12 @@ pub async fn execute(
         Some(ErrorCode::AuthorizationForStatementDenied) => {
             ToolError::new("ATTACH, PRAGMA and transaction control are not allowed here.")
         }
+        Some(ErrorCode::TooBig) => ToolError::new(format!(
+            "The query failed, and changed nothing: a value may have {} MiB, and the columns of \
+             a row share {} MiB equally. Select less.",
+            MAX_VALUE_BYTES >> 20,
+            MAX_ROW_BYTES >> 20
+        )),
         _ => ToolError::new(format!("The query failed, and changed nothing: {error}")),
     })
 }
@@ -144,13 +151,15 @@ fn collect(
     let mut prepared = connection.prepare(&numbered(&statement.query))?;
     rows.name_columns(prepared.column_names());
     let (columns, only_reads) = (prepared.column_count(), prepared.readonly());
+    // SQLite holds a whole row at once, and has a limit only for each value. For a write it also
+    // bounds the row that is stored.
+    let share = MAX_ROW_BYTES / if only_reads { columns.max(1) as i32 } else { 1 };
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, share.min(MAX_VALUE_BYTES))?;
     let mut cursor = prepared.query(params_from_iter(statement.values.iter().map(bound)))?;
     while !(rows.is_full && only_reads)
         && let Some(row) = cursor.next()?
     {
-        rows.push(
-            (0..columns).map(|column| as_json(row.get_ref(column).unwrap_or(ValueRef::Null))),
-        );
+        rows.push((0..columns).map(|column| cell(row.get_ref(column).unwrap_or(ValueRef::Null))));
     }
     Ok(())
 }
@@ -165,15 +174,12 @@ fn bound(value: &Value) -> SqlValue {
     }
 }
 
-fn as_json(value: ValueRef) -> String {
+fn cell(value: ValueRef) -> Cell {
     match value {
-        ValueRef::Null => "null".into(),
-        ValueRef::Integer(integer) => integer.to_string(),
-        ValueRef::Real(real) => rows::number(&format!("{real:?}")),
-        ValueRef::Text(bytes) => rows::text(&String::from_utf8_lossy(bytes)),
-        // As PostgreSQL writes them.
-        ValueRef::Blob(bytes) => rows::text(
-            &bytes.iter().fold(String::from("\\x"), |hex, byte| hex + &format!("{byte:02x}")),
-        ),
+        ValueRef::Null => Cell::Json("null"),
+        ValueRef::Integer(integer) => Cell::Number(integer.to_string().into()),
+        ValueRef::Real(real) => Cell::Number(format!("{real:?}").into()),
+        ValueRef::Text(bytes) => Cell::Text(String::from_utf8_lossy(bytes)),
+        ValueRef::Blob(bytes) => Cell::Bytes(bytes),
     }
 }

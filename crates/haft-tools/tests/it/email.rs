@@ -41,8 +41,21 @@ async fn mail_goes_only_to_allowed_recipients_and_its_text_stays_text() {
         server.messages()[0],
         "X-RcptTo: a@Example.com\n",
         "Subject: Your refund",
+        "Message-ID: <",
         "One\n.\nRCPT TO:<x@other.test>\nTwo"
     );
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd"]
+async fn mail_can_be_allowed_to_the_caller_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = MailServer::start(folder.path());
+    let email = Email::new(&server.url, "shop@example.com").allow("{caller.id}@example.com");
+    let tool = email.into_tool("mail", "").unwrap();
+    let letter = |to| json!({"to": [to], "subject": "Hi", "body": "Hi"});
+    failure(call_tool(&tool, letter("blake@example.com")).await);
+    success(call_tool(&tool, letter("alex@example.com")).await);
 }
 
 #[test]

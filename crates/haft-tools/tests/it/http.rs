@@ -159,3 +159,54 @@ proptest! {
         }
     }
 }
+
+#[tokio::test]
+async fn a_body_is_written_as_its_content_type_says() {
+    let parameters = json!({"properties": {"to": {}, "more": {}}});
+    let arguments = json!({"to": "a&b <c>", "more": {"tags": ["x", "y"]}});
+    let form = "application/x-www-form-urlencoded";
+    for (content_type, body, expected) in [
+        (form, None, "to=a%26b%20%3Cc%3E&more%5Btags%5D=x&more%5Btags%5D=y"),
+        (form, Some("To={to}&n=1"), "To=a%26b%20%3Cc%3E&n=1"),
+        (
+            "application/soap+xml; charset=utf-8",
+            Some("<to>{to}</to>"),
+            "<to>a&amp;b &lt;c&gt;</to>",
+        ),
+        ("text/plain", Some("{to}"), "a&b <c>"),
+        ("multipart/form-data", None, "name=\"to\"\r\n\r\na&b <c>\r\n"),
+        ("application/vnd.api+json", None, r#"{"to":"a&b <c>""#),
+    ] {
+        let server = Server::new(|_| Answer::new(200, "{}"));
+        let mut http = Http::new("POST", &server.url).header("Content-Type", content_type);
+        if let Some(body) = body {
+            http = http.body(body.into());
+        }
+        let tool = http.into_tool("t", "Sends.", Effect::Write, parameters.clone()).unwrap();
+        success(call_tool(&tool, arguments.clone()).await);
+        assert_has!(server.requests()[0].text, expected);
+        assert!(server.requests()[0].headers["content-type"].starts_with(content_type));
+    }
+    let no_body = Http::new("POST", "http://127.0.0.1").header("content-type", "text/xml");
+    assert!(no_body.into_tool("t", "Sends.", Effect::Write, parameters).is_err());
+}
+
+#[tokio::test]
+async fn a_reply_is_unpacked_and_decoded_and_shows_where_its_next_page_is() {
+    use std::io::{Read, Write};
+
+    // "caf\xe9", packed by gzip.
+    let packed = b"\x1f\x8b\x08\0\0\0\0\0\0\x03\x4b\x4e\x4c\x7b\x09\0\x1b\xb0\xb3\xab\x04\0\0\0";
+    let head = "HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: 24\r\n\
+        Content-Type: text/plain; charset=latin1; format=flowed\r\n\
+        Link: </2>; rel=\"next\"\r\nSet-Cookie: private\r\n\r\n";
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let mut stream = listener.accept().unwrap().0;
+        assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
+        stream.write_all(&[head.as_bytes(), packed].concat()).unwrap();
+    });
+    let tool = Http::new("GET", url).into_tool("t", "Gets.", Effect::Read, json!({})).unwrap();
+    assert_eq!(success(call_tool(&tool, json!({})).await), "café\n[link: </2>; rel=\"next\"]");
+}

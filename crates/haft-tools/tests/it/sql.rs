@@ -216,3 +216,48 @@ async fn sqlite_reads_see_other_writers_and_a_file_that_was_replaced() {
     std::fs::rename(folder.path().join("new.db"), folder.path().join("shop.db")).unwrap();
     assert_has!(success(call_tool(&count, json!({})).await), r#""n":0"#);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_answers_as_psql_does_and_bounds_a_row() {
+    let (sql, url, role) = postgres();
+    psql(&url, &format!("alter role {role} set timezone = 'Asia/Tokyo'"));
+    let day = own(&sql, Effect::Read, "select '2031-03-01 08:00+09'::timestamptz::date as day");
+    assert_has!(success(day.await), "2031-03-01");
+    assert_has!(failure(own(&sql, Effect::Read, "select ownr from orders").await), "HINT", "owner");
+    let huge = fixed(&sql, Effect::Read, "select repeat('x', 70000000)");
+    assert_has!(failure(call_tool(&huge, json!({})).await), "64 MiB");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL with TLS, and PgBouncer"]
+async fn postgres_is_reached_through_tls_and_a_pooler() {
+    let [url, certificate, pooler] =
+        ["HAFT_TEST_POSTGRES", "HAFT_TEST_POSTGRES_CERTIFICATE", "HAFT_TEST_PGBOUNCER"]
+            .map(haft_testkit::service);
+    let is_encrypted = async |url: String| {
+        let query = "select ssl from pg_stat_ssl where pid = pg_backend_pid()";
+        let tool = fixed(&Sql::new(Database::parse(&url)), Effect::Read, query);
+        call_tool(&tool, json!({})).await.text().into_owned()
+    };
+    let by_name = url.replace("127.0.0.1", "localhost");
+    for (url, expected) in [
+        (url.clone(), "true"),
+        (format!("{url}?sslmode=disable"), "false"),
+        (format!("{url}?sslmode=verify-ca"), "Cannot connect"),
+        (format!("{url}?sslmode=verify-ca&sslrootcert={certificate}"), "true"),
+        (format!("{url}?sslmode=verify-full&sslrootcert={certificate}"), "Cannot connect"),
+        (format!("{by_name}?sslmode=verify-full&sslrootcert={certificate}"), "true"),
+        (pooler, "rows"),
+    ] {
+        assert_has!(is_encrypted(url).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn sqlite_bounds_a_row_of_many_large_values() {
+    let folder = tempfile::tempdir().unwrap();
+    let wide =
+        format!("select {} from (select zeroblob(1000000) x)", vec!["hex(x)"; 200].join(","));
+    assert_has!(failure(own(&sqlite(folder.path()), Effect::Read, &wide).await), "128 MiB");
+}
