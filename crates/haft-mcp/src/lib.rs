@@ -17,6 +17,8 @@
 
 mod client;
 mod error;
+mod lines;
+mod log;
 mod server;
 
 pub use client::{Client, Connected, SetAside};

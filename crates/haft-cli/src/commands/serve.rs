@@ -3,8 +3,9 @@
 use std::net::Ipv4Addr;
 
 use haft::{CancellationToken, Value};
-use haft_journal::{Recorder, Store};
+use haft_journal::{Location, Recorder, Store};
 use haft_mcp::Server;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 
 use crate::{
@@ -14,6 +15,13 @@ use crate::{
     signals::{Received, Signals},
     terminal,
 };
+
+/// Each write takes a connection, and PostgreSQL has a hundred by default.
+const MAX_RUNNING_ON_POSTGRES: usize = 32;
+/// Enough for the server's own bounds.
+const WANTED_FILES: u64 = 1 << 14;
+/// How many clients may wait to be accepted.
+const BACKLOG: i32 = 4096;
 
 pub async fn serve(
     store: &Store,
@@ -33,7 +41,11 @@ pub async fn serve(
     let doubts = store.doubts(&secrets).await?;
     let recorder = Recorder::new(store.clone(), Value::Null, secrets);
     let (journals, shutdown) = (recorder.clone(), CancellationToken::new());
+    raise_limit_on_open_files();
+    let is_postgres = matches!(crate::journal::location()?, Location::Postgres(_));
     let server = Server::new(toolbox)
+        .max_running_calls(if is_postgres { MAX_RUNNING_ON_POSTGRES } else { usize::MAX })
+        .on_failure(|text| terminal::note(format_args!("{text}")))
         .doubts(doubts)
         .journal(move || journals.journal())
         .cancel_on(&shutdown);
@@ -59,9 +71,21 @@ async fn listen(address: &str) -> Result<TcpListener> {
         Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await,
         Err(_) => TcpListener::bind(address).await,
     };
+    let listener = listener.and_then(|listener| {
+        rustix::net::listen(&listener, BACKLOG)?;
+        Ok(listener)
+    });
     listener.map_err(|error| {
         Failure::usage(format!(
             "cannot listen at {address}: {error}; give a free port, or HOST:PORT"
         ))
     })
+}
+
+fn raise_limit_on_open_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(u64::MAX).min(WANTED_FILES);
+    if current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
 }

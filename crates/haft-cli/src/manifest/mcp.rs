@@ -13,7 +13,7 @@ use indexmap::IndexMap;
 
 use super::{
     Loader,
-    environment::{shown, shown_json},
+    environment::{refuse_caller, shown, shown_json},
     fault::{At, Fault, Span},
     format::{Mcp, Text},
     imported::{Imported, Switches},
@@ -30,6 +30,8 @@ struct Declared {
     client: Client,
     binding: String,
     switches: Switches,
+    /// Whether it is only one entry of an editor's list.
+    is_only_listed: bool,
 }
 
 impl Loader {
@@ -41,35 +43,60 @@ impl Loader {
         tools: &mut Chosen,
     ) -> Result<Vec<(SetAside, Span)>, Fault> {
         let mut servers = Vec::new();
+        // An entry's fault costs that server alone, unless nothing else would be left.
+        let mut skipped = Vec::new();
         for Imported { name, client, binding, switches, .. } in imported {
             // A table of the same name adds its settings or, with its own address, takes its place.
             if tables.get(&name).is_none_or(|table| table.command.is_none() && table.url.is_none())
             {
+                let is_only_listed = !tables.contains_key(&name);
                 let (name, table) =
                     tables.shift_remove_entry(&name).unwrap_or((name, Mcp::default()));
                 if let Some(extra) = table.env.0.iter().chain(table.headers.values()).next() {
                     let advice = "an imported server takes its `env` and `headers` from its JSON entry; write `${NAME}` there";
                     return Err(Fault::new(advice, extra));
                 }
-                servers.extend(client.map(|client| Declared {
-                    name,
-                    table,
-                    client,
-                    binding,
-                    switches,
-                }));
+                match client {
+                    Ok(Some(client)) => {
+                        servers.push(Declared {
+                            name,
+                            table,
+                            client,
+                            binding,
+                            switches,
+                            is_only_listed,
+                        });
+                    }
+                    Ok(None) => {}
+                    Err(why) if is_only_listed || table.optional => {
+                        skipped.push(Fault::new(why, &name))
+                    }
+                    Err(why) => return Err(Fault::new(why, &name)),
+                }
             }
         }
         for (name, table) in tables {
             let (client, binding) = self.client(&name, &table)?;
             let binding = binding + &self.environment.take_fingerprint();
-            servers.push(Declared { name, table, client, binding, switches: Switches::default() });
+            let switches = Switches::default();
+            servers.push(Declared {
+                name,
+                table,
+                client,
+                binding,
+                switches,
+                is_only_listed: false,
+            });
         }
-        if servers.is_empty() {
+        if servers.is_empty() && skipped.is_empty() {
             return Ok(Vec::new());
         }
 
-        let secrets = self.environment.secrets().at(&servers[0].name)?;
+        let secrets = self
+            .environment
+            .secrets()
+            .map_err(|error| Fault { message: error.to_string(), span: None })?;
+        terminal::mask_output(secrets.clone());
         let connecting: Vec<_> = servers.iter().map(|server| server.connect(&secrets)).collect();
         let connected = try_join_all(connecting).await?;
 
@@ -77,8 +104,24 @@ impl Loader {
             tools.iter().map(|(tool, _)| tool.definition().name.clone()).collect();
         let mut all_set_aside = Vec::new();
         for (server, connected) in servers.iter().zip(connected) {
-            let Some(connected) = connected else { continue };
+            let mut connected = match connected {
+                Ok(connected) => connected,
+                Err(fault) if server.is_only_listed => {
+                    skipped.push(fault);
+                    continue;
+                }
+                Err(fault) => {
+                    terminal::note(format_args!("{}", fault.message));
+                    continue;
+                }
+            };
+            let loosened = std::mem::take(&mut connected.loosened);
             let (chosen, set_aside) = server.choose(connected)?;
+            for part in loosened {
+                if chosen.iter().any(|(tool, _)| tool.definition().name == part.name) {
+                    terminal::note(format_args!("{part}"));
+                }
+            }
             for (tool, span) in chosen {
                 let name = &tool.definition().name;
                 match names.insert(name.clone()) {
@@ -91,10 +134,18 @@ impl Loader {
             set_aside.iter().for_each(|tool| terminal::note(format_args!("{tool}")));
             all_set_aside.extend(set_aside.into_iter().map(|tool| (tool, server.name.span())));
         }
-        Ok(all_set_aside)
+        let last_fault = skipped.pop_if(|_| tools.is_empty());
+        for fault in skipped {
+            terminal::note(format_args!("{}", fault.message));
+        }
+        last_fault.map_or(Ok(all_set_aside), Err)
     }
 
     fn client(&mut self, name: &Text, table: &Mcp) -> Result<(Client, String), Fault> {
+        let words = table.command.iter().flat_map(|elements| &elements.get_ref().0);
+        for text in words.chain(&table.url).chain(table.headers.values()) {
+            refuse_caller(text, "all callers share one connection to a server")?;
+        }
         match (&table.command, &table.url) {
             (Some(elements), None) if table.headers.is_empty() => {
                 let words = elements.get_ref().0.iter().map(|word| self.expand(word));
@@ -121,8 +172,8 @@ impl Loader {
 }
 
 impl Declared {
-    /// Gives `None` for an optional server that is not available.
-    async fn connect(&self, secrets: &Secrets) -> Result<Option<Connected>, Fault> {
+    /// The inner fault is that of a server which the run can do without.
+    async fn connect(&self, secrets: &Secrets) -> Result<Result<Connected, Fault>, Fault> {
         let client = self.client.clone().trust_annotations(self.table.trust_annotations);
         let mut client = client
             .secrets(secrets.clone())
@@ -130,12 +181,9 @@ impl Declared {
         if let Some(time) = self.table.start_timeout {
             client = client.start_timeout(time.0);
         }
-        match client.connect().await {
-            Err(why) if self.table.optional => {
-                terminal::note(format_args!("{why}"));
-                Ok(None)
-            }
-            connected => connected.map(Some).at(&self.name),
+        match client.connect().await.at(&self.name) {
+            Err(fault) if !self.table.optional && !self.is_only_listed => Err(fault),
+            connected => Ok(connected),
         }
     }
 

@@ -7,9 +7,12 @@ mod command_tools;
 mod crashes;
 mod diagnose;
 mod docs;
+mod foreign_servers;
 mod inspector;
+#[cfg(target_os = "linux")]
 mod limits;
 mod llama_server;
+mod load;
 mod manifest;
 mod mcp_client;
 mod mcp_peers;

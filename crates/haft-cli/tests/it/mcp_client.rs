@@ -63,10 +63,9 @@ fn hints_count_only_when_trusted_and_the_manifest_has_the_last_word() {
 #[test]
 fn a_bad_tool_is_set_aside_and_the_rest_work() {
     let server = obliging(json!([
-        {"name": "shapeless"},
+        {"description": "It has no name."},
         listed("good", reading()),
-        listed("typo", json!({"inputSchema": {"type": "object", "properties": {"a": {"type": "text"}}}})),
-        listed("remote", json!({"inputSchema": {"type": "object", "$ref": "http://127.0.0.1:1/a"}})),
+        listed("scalar", json!({"inputSchema": {"type": "string"}})),
         listed("good", json!({})),
     ]));
     let project = using(&server, "trust_annotations = true");
@@ -75,13 +74,7 @@ fn a_bad_tool_is_set_aside_and_the_rest_work() {
         .call("m_good", json!({"result": {"content": [{"type": "text", "text": "fine"}]}}))
         .exits(0);
     assert_eq!(ran.stdout, "fine\n");
-    assert_has!(
-        ran.stderr,
-        "`m_shapeless` is set aside",
-        "`m_typo`",
-        "`m_remote`",
-        "lists it twice"
-    );
+    assert_has!(ran.stderr, "has no name", "`m_scalar` is set aside", "lists it twice");
 }
 
 #[test]
@@ -138,8 +131,8 @@ fn no_part_of_a_result_or_an_error_is_lost() {
         (
             "m_typed",
             json!({"content": text(r#"{"n": 1}"#), "structuredContent": {"m": 1}}),
-            1,
-            vec!["not what it promises"],
+            0,
+            vec!["does not fit the tool's output schema"],
         ),
     ] {
         let ran = project.call(tool, json!({"result": result})).exits(status);
@@ -162,8 +155,7 @@ fn no_part_of_a_result_or_an_error_is_lost() {
 fn images_and_progress_come_through() {
     let server = Server::mcp(json!([listed("t", json!({}))]), |call, id| {
         let params = json!({"progressToken": call["_meta"]["progressToken"], "progress": 1, "total": 4, "message": "drawing"});
-        let result =
-            json!({"content": [{"type": "image", "data": "aW1n", "mimeType": "image/png"}]});
+        let result = json!({"content": [{"type": "image", "data": haft_testkit::PIXEL, "mimeType": "image/png"}]});
         let pause = || (std::thread::sleep(std::time::Duration::from_millis(200)), true).1;
         Answer::events([
             json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params}),
@@ -175,7 +167,7 @@ fn images_and_progress_come_through() {
     let project =
         Project::with_model(&model, &format!("[mcp.m]\nurl = '{}'\neffect = 'read'", server.url));
     assert_has!(project.haft(&["run", "Go"]).exits(0).stderr, "1/4 drawing");
-    assert_has!(model.requests()[1].text, r#""type":"image""#, "aW1n");
+    assert_has!(model.requests()[1].text, r#""type":"image""#, haft_testkit::PIXEL);
 }
 
 #[test]
@@ -311,8 +303,12 @@ fn the_lists_of_desktop_clients_and_editors_are_read() {
     project.write("desktop.json", json!({"mcpServers": off}).to_string());
     assert!(project.tool_names(&[]).is_empty());
 
-    project.write("desktop.json", r#"{"mcpServers": {"a": {"url": "${input:key}"}}}"#);
-    assert_has!(project.haft(&["tools"]).exits(2).stderr, "desktop.json: server `a`", "cannot ask");
+    project.write("desktop.json", r#"{"mcpServers": {"local": {"url": "${input:key}"}}}"#);
+    assert_has!(
+        project.haft(&["tools"]).exits(2).stderr,
+        "desktop.json: server `local`",
+        "cannot ask"
+    );
 }
 
 #[test]

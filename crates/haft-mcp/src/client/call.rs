@@ -1,6 +1,6 @@
 //! Sends one call to a server, once.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use haft::{Context, Output, ToolError, Value, json, text::with_causes};
 use rmcp::{
@@ -34,7 +34,7 @@ impl Link {
     ) -> Result<Output, ToolError> {
         let server = &self.client.name;
         self.note_caller(context.caller());
-        let connection = self.connection().await.map_err(|error| {
+        let connection = self.connection(context.tool().timeout).await.map_err(|error| {
             let reason = self.tell(error.to_string());
             ToolError::transient(format!("The call was not sent: {reason}"))
         })?;
@@ -117,6 +117,7 @@ impl Drop for Waiting<'_> {
         if let Some(id) = self.unanswered.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
+            self.connection.may_hang.store(true, Relaxed);
             let (peer, notice) =
                 (service.peer().clone(), CancelledNotificationParam::new(Some(id), None));
             runtime.spawn(async move { peer.notify_cancelled(notice).await });

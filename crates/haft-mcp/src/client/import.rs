@@ -2,11 +2,10 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use haft::{Effect, Tool, Value, schema, search::words};
-use rmcp::model::ToolAnnotations;
+use haft::{Effect, Tool, Value, json, schema, search::words};
 
 use super::{
-    Connected, SetAside,
+    Connected, Loosened, SetAside,
     link::{Endpoint, Link},
 };
 
@@ -16,46 +15,68 @@ const ADDRESS_WORDS: [&str; 8] =
 const ADDRESS_FORMATS: [&str; 5] = ["uri", "url", "iri", "uri-reference", "hostname"];
 
 pub fn tools(link: &Arc<Link>, listed: Vec<Value>) -> Connected {
-    let mut connected = Connected { tools: Vec::new(), set_aside: Vec::new() };
+    let mut connected =
+        Connected { tools: Vec::new(), set_aside: Vec::new(), loosened: Vec::new() };
     let mut names = HashSet::new();
     for mut listed in listed {
         link.client.secrets.mask_json(&mut listed);
         let name = format!("{}_{}", link.client.name, listed["name"].as_str().unwrap_or("?"));
         let is_new = |_: &Tool| names.insert(name.clone());
-        let made = tool(link, &name, &listed).and_then(|tool| {
+        let mut notes = Vec::new();
+        let made = tool(link, &name, &listed, &mut notes).and_then(|tool| {
             Some(tool).filter(is_new).ok_or_else(|| "the server lists it twice".into())
         });
         match made {
-            Ok(tool) => connected.tools.push(tool),
+            Ok(tool) => {
+                let loosened = notes.into_iter().map(|note| Loosened { name: name.clone(), note });
+                connected.loosened.extend(loosened);
+                connected.tools.push(tool);
+            }
             Err(reason) => connected.set_aside.push(SetAside { name, reason, listed }),
         }
     }
     connected
 }
 
-fn tool(link: &Arc<Link>, name: &str, listed: &Value) -> Result<Tool, String> {
-    let listed: rmcp::model::Tool = serde::Deserialize::deserialize(listed)
-        .map_err(|error| format!("its definition is malformed: {error}"))?;
-    let effect = match listed.annotations.filter(|_| link.client.trust_annotations) {
-        Some(ToolAnnotations { read_only_hint: Some(true), .. }) => Effect::Read,
-        Some(ToolAnnotations { destructive_hint: Some(false), .. }) => Effect::Write,
+/// Each field is read by itself, so that an odd one costs no other.
+fn tool(
+    link: &Arc<Link>,
+    name: &str,
+    listed: &Value,
+    notes: &mut Vec<String>,
+) -> Result<Tool, String> {
+    let own_name = listed["name"].as_str().ok_or("its definition has no name")?.to_owned();
+    let hint = |key| listed["annotations"][key].as_bool().filter(|_| link.client.trust_annotations);
+    let effect = match (hint("readOnlyHint"), hint("destructiveHint")) {
+        (Some(true), _) => Effect::Read,
+        (_, Some(false)) => Effect::Write,
         _ => Effect::Destructive,
     };
-    let description = listed.description.map(Into::into).or(listed.title).unwrap_or_default();
-    let parameters = Value::Object(Arc::unwrap_or_clone(listed.input_schema));
+    let description =
+        listed["description"].as_str().or(listed["title"].as_str()).unwrap_or_default();
+    let mut schema_at = |key: &str| {
+        if !listed[key].is_object() && !listed[key].is_null() {
+            notes.push(format!("`{key}` is not a schema, so nothing is checked against it"));
+        }
+        let (schema, more) = schema::loosened(listed.get(key).filter(|it| it.is_object())?.clone());
+        notes.extend(more.into_iter().map(|note| format!("in `{key}`, {note}")));
+        Some(schema)
+    };
+    let parameters = schema_at("inputSchema").unwrap_or_else(|| json!({}));
+    let returns = schema_at("outputSchema");
     let outbound = takes_an_address(&parameters);
     let link_is_trusted = link.client.trust_annotations;
     let endpoint = &link.client.endpoint;
-    let (link, own_name) = (link.clone(), listed.name);
+    let link = link.clone();
     let mut tool = Tool::new(name, description, effect, parameters, move |arguments, context| {
-        let (link, own_name) = (link.clone(), own_name.to_string());
+        let (link, own_name) = (link.clone(), own_name.clone());
         async move { link.call(own_name, arguments, context).await }
     });
     if let Endpoint::Program(command) = endpoint {
         tool = tool.fingerprint(command.code_fingerprint());
     }
-    if let Some(schema) = listed.output_schema {
-        tool = tool.returns(Value::Object(Arc::unwrap_or_clone(schema)));
+    if let Some(schema) = returns {
+        tool = tool.returns(schema);
     }
     tool = tool.literal(true).untrusted_definition(!link_is_trusted).outbound(outbound);
     tool.check().map(|()| tool).map_err(|fault| fault.to_string())

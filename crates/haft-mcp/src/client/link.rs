@@ -6,6 +6,7 @@ use std::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use haft::{Caller, Context, Progress, Value, text::with_causes};
@@ -15,10 +16,10 @@ use reqwest::{
     header::{HeaderName, HeaderValue},
 };
 use rmcp::{
-    ClientHandler, RoleClient,
+    ClientHandler, RoleClient, ServiceError,
     model::{
-        ClientCapabilities, ClientConfig, ClientRequest, ListToolsRequest, PaginatedRequestParams,
-        ProgressNotificationParam, ProgressToken, ProtocolVersion,
+        ClientCapabilities, ClientConfig, ClientRequest, ErrorCode, ListToolsRequest,
+        PaginatedRequestParams, ProgressNotificationParam, ProgressToken, ProtocolVersion,
     },
     service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService},
     transport::{
@@ -26,10 +27,12 @@ use rmcp::{
         streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
+use tokio_util::io::InspectWriter;
 
-use super::Client;
-use crate::{Error, MAX_MESSAGE_BYTES};
+use super::{Client, http::ScreenedClient, screen::Screen};
+use crate::{Error, MAX_MESSAGE_BYTES, lines::screened};
 
+const MAX_PING: Duration = Duration::from_secs(5);
 const MAX_PAGES: usize = 1_000;
 const MAX_TOOLS: usize = 100_000;
 const MAX_CONCURRENT_REQUESTS: usize = 256;
@@ -51,6 +54,8 @@ pub struct Connection {
     pub service: RunningService<RoleClient, Watchers>,
     program: Option<tokio::sync::Mutex<Service>>,
     broken: AtomicBool,
+    /// Whether a call has been given up on, and nothing has been heard since.
+    pub may_hang: AtomicBool,
 }
 
 /// The calls that are under way, by the token that their progress comes with.
@@ -98,14 +103,14 @@ impl Link {
         if !self.is_shared.load(Relaxed) || matches!(endpoint, Endpoint::Http { .. }) {
             return report;
         }
-        (log.0)(&format!("the MCP server `{name}` failed: {}", secrets.mask(&report)));
+        log.write(&format!("the MCP server `{name}` failed: {}", secrets.mask(&report)));
         "the reason has gone to the operator's log".into()
     }
 
-    /// A connection that is not known to be lost.
-    pub async fn connection(&self) -> Result<Arc<Connection>, Error> {
+    /// A connection that is not known to be lost, for a call that may take this long.
+    pub async fn connection(&self, timeout: Duration) -> Result<Arc<Connection>, Error> {
         let mut current = self.current.clone().lock_owned().await;
-        if !current.is_lost() {
+        if !current.is_lost() && !current.hangs(MAX_PING.min(timeout / 3)).await {
             return Ok(current.clone());
         }
         // Apart from the call, whose deadline may be shorter than the server takes to start.
@@ -147,7 +152,12 @@ impl Connection {
         match tokio::time::timeout(client.start_timeout, opening).await.map_err(too_slow).flatten()
         {
             Ok((service, listed)) => Ok((
-                Self { service, program: program.map(Into::into), broken: false.into() },
+                Self {
+                    service,
+                    program: program.map(Into::into),
+                    broken: false.into(),
+                    may_hang: false.into(),
+                },
                 listed,
             )),
             Err(reason) => {
@@ -165,6 +175,18 @@ impl Connection {
         self.broken.load(Relaxed)
             || self.service.is_transport_closed()
             || self.program.as_ref().is_some_and(has_ended)
+    }
+
+    /// A server that is busy with another call may be slow to answer, and is left to finish it.
+    async fn hangs(&self, patience: Duration) -> bool {
+        if !self.may_hang.load(Relaxed) || !self.service.service().lock().is_empty() {
+            return false;
+        }
+        let ping = self.service.send_request(ClientRequest::PingRequest(Default::default()));
+        let hangs = tokio::time::timeout(patience, ping).await.is_err();
+        self.may_hang.store(false, Relaxed);
+        self.broken.fetch_or(hangs, Relaxed);
+        hangs
     }
 
     /// Keeps later calls off this connection, and says all that is known about its failure.
@@ -188,6 +210,10 @@ impl Endpoint {
             Self::Program(command) => {
                 let started = program.insert(command.start().map_err(|error| error.to_string())?);
                 let (read, write) = started.pipes().ok_or("it has no standard streams")?;
+                let screen = Screen::default();
+                let writes = screen.clone();
+                let read = screened(read, move |line| screen.message(line));
+                let write = InspectWriter::new(write, move |_| writes.note_write());
                 let transport =
                     AsyncRwTransport::new(read, write).with_max_line_length(MAX_MESSAGE_BYTES);
                 Watchers::default().serve_with_lifecycle(transport, lifecycle).await
@@ -197,11 +223,10 @@ impl Endpoint {
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                     .custom_headers(headers.clone())
                     .max_concurrent_requests(MAX_CONCURRENT_REQUESTS)
-                    .max_json_response_size(MAX_MESSAGE_BYTES)
-                    .max_sse_event_size(MAX_MESSAGE_BYTES)
                     // It would send the call again, and that may be a write.
                     .reinit_on_expired_session(false);
-                let transport = StreamableHttpClientTransport::with_client(client, config);
+                let transport =
+                    StreamableHttpClientTransport::with_client(ScreenedClient::new(client), config);
                 Watchers::default().serve_with_lifecycle(transport, lifecycle).await
             }
         };
@@ -226,11 +251,20 @@ async fn list_tools(service: &RunningService<RoleClient, Watchers>) -> Result<Ve
         let request =
             ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
         let page = service.send_request(ClientRequest::ListToolsRequest(request)).await;
-        let page = page.map_err(|error| {
-            format!("it did not list its tools: {}", super::call::describe(&error))
-        })?;
+        let page = match page {
+            // It offers only resources or prompts.
+            Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
+                return Ok(tools);
+            }
+            page => page.map_err(|error| {
+                format!("it did not list its tools: {}", super::call::describe(&error))
+            })?,
+        };
         let mut page = serde_json::to_value(page).map_err(|error| error.to_string())?;
         cursor = page["nextCursor"].as_str().map(str::to_owned);
+        if page.get("tools").is_some_and(Value::is_null) {
+            return Ok(tools);
+        }
         let listed = page.get_mut("tools").and_then(Value::as_array_mut);
         let listed = listed.ok_or("its answer to `tools/list` has no `tools`")?;
         // An empty cursor is valid. A server that means the end by it starts the list again.

@@ -1,11 +1,13 @@
 //! Another program's tools, as Haft's.
 
 mod call;
+mod http;
 mod import;
 mod link;
 mod output;
+mod screen;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use haft::{Secrets, Tool};
 use haft_tools::Command;
@@ -14,7 +16,7 @@ use reqwest::{
     header::{HeaderName, HeaderValue},
 };
 
-use crate::Error;
+use crate::{Error, log::Log};
 use link::{Endpoint, Link};
 
 /// How to reach one MCP server.
@@ -32,15 +34,6 @@ pub struct Client {
     log: Log,
 }
 
-#[derive(Clone)]
-struct Log(Arc<dyn Fn(&str) + Send + Sync>);
-
-impl fmt::Debug for Log {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Log")
-    }
-}
-
 /// What a server offers.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -49,6 +42,19 @@ pub struct Connected {
     pub tools: Vec<Tool>,
     /// Those that cannot.
     pub set_aside: Vec<SetAside>,
+    /// The parts of schemas that cannot be read, and so are not checked.
+    pub loosened: Vec<Loosened>,
+}
+
+/// A part of a tool's schema that was left out.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("tool `{name}`: {note}")]
+#[non_exhaustive]
+pub struct Loosened {
+    /// The tool's name.
+    pub name: String,
+    /// Which part it is.
+    pub note: String,
 }
 
 /// A tool whose definition cannot be used.
@@ -102,7 +108,7 @@ impl Client {
             trust_annotations: false,
             start_timeout: Duration::from_secs(60),
             secrets: Secrets::default(),
-            log: Log(Arc::new(|text| tracing::warn!("{text}"))),
+            log: Log::default(),
         }
     }
 

@@ -2,21 +2,19 @@
 
 use haft::{Content, Context, Image, Output, Payload, ToolError, Value, json};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, ServerResult};
+use serde::Deserialize;
 
 pub fn read(result: ServerResult, context: &Context) -> Result<Output, ToolError> {
-    let CallToolResult { content: blocks, structured_content: structured, is_error, meta, .. } =
-        match result {
-            ServerResult::CallToolResult(result) => result,
-            ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {
-                CallToolResult::default()
-            }
-            other => {
-                let start = haft::text::shorten(&context.mask(&json!(other).to_string()), 500);
-                return Err(ToolError::cut_short(format!(
-                    "The server's answer is not a tool's result: {start}"
-                )));
-            }
-        };
+    let result = match result {
+        ServerResult::CallToolResult(result) => result,
+        ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => CallToolResult::default(),
+        other => read_piece_by_piece(json!(other)).map_err(|other| {
+            let start = haft::text::shorten(&context.mask(&other.to_string()), 500);
+            ToolError::cut_short(format!("The server's answer is not a tool's result: {start}"))
+        })?,
+    };
+    let CallToolResult { content: blocks, structured_content, is_error, meta, .. } = result;
+    let structured = structured_content.filter(|value| !value.is_null());
     let is_plain =
         |block: &ContentBlock| matches!(block, ContentBlock::Text(_) | ContentBlock::Image(_));
     let has_more = structured.is_some() || !blocks.iter().all(is_plain);
@@ -37,6 +35,36 @@ pub fn read(result: ServerResult, context: &Context) -> Result<Output, ToolError
         Some(true) => Err(ToolError::new(output)),
         _ => Ok(output),
     }
+}
+
+/// For a result in which some part does not fit the protocol.
+fn read_piece_by_piece(mut written: Value) -> Result<CallToolResult, Value> {
+    let blocks = match written.get_mut("content").map(Value::take) {
+        Some(Value::Array(blocks)) => blocks,
+        Some(Value::Null) => Vec::new(),
+        Some(lone) => vec![lone],
+        None if written.get("structuredContent").is_some() => Vec::new(),
+        None => return Err(written),
+    };
+    let mut result = CallToolResult::success(blocks.into_iter().map(read_block).collect());
+    let is_error = &written["isError"];
+    result.is_error = Some(is_error == true || is_error == "true" || is_error == 1);
+    result.structured_content = written.get_mut("structuredContent").map(Value::take);
+    Ok(result)
+}
+
+fn read_block(mut block: Value) -> ContentBlock {
+    if let Some(fields) = block.as_object_mut() {
+        fields.retain(|key, _| key != "annotations" && key != "_meta");
+        // The type is found from the bytes anyway.
+        if fields.get("type").is_some_and(|kind| kind == "image") {
+            fields.entry("mimeType").or_insert("image/png".into());
+        }
+    }
+    ContentBlock::deserialize(&block).unwrap_or_else(|_| {
+        let text = block.as_str().or(block["text"].as_str());
+        ContentBlock::text(text.map_or_else(|| block.to_string(), Into::into))
+    })
 }
 
 fn for_model(block: ContentBlock) -> Content {

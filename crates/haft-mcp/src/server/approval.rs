@@ -13,7 +13,7 @@ use rmcp::{
     service::RequestContext,
 };
 
-use super::internal;
+use super::{capacity::Share, internal};
 
 /// The question's name in a result, and the answer's in the request that follows.
 const KEY: &str = "approval";
@@ -65,6 +65,7 @@ pub struct Paused(Mutex<IndexMap<String, Waiting>>);
 struct Waiting {
     run: Run,
     call: ToolCall,
+    share: Share,
     since: Instant,
 }
 
@@ -73,6 +74,7 @@ impl Paused {
         &self,
         run: Run,
         call: ToolCall,
+        share: Share,
         question: ElicitRequest,
     ) -> Result<InputRequiredResult, ErrorData> {
         let mut random = [0; 16];
@@ -82,18 +84,25 @@ impl Paused {
         if paused.len() == MAX_PAUSED {
             paused.shift_remove_index(0);
         }
-        paused.insert(state.clone(), Waiting { run, call, since: Instant::now() });
+        paused.insert(state.clone(), Waiting { run, call, share, since: Instant::now() });
         Ok(InputRequiredResult::new(
             Some([(KEY.into(), InputRequest::Elicitation(question))].into()),
             Some(state),
         ))
     }
 
-    pub fn take(&self, state: &str, call: &ToolCall) -> Result<Run, ErrorData> {
+    pub fn take(&self, state: &str, call: &ToolCall) -> Result<(Run, Share), ErrorData> {
         let waiting =
             self.without_lapsed().shift_remove(state).filter(|waiting| waiting.call == *call);
         let refusal = "`requestState` was already used, has lapsed or belongs to another call; make the call again without it";
-        waiting.map(|waiting| waiting.run).ok_or_else(|| ErrorData::invalid_params(refusal, None))
+        waiting
+            .map(|waiting| (waiting.run, waiting.share))
+            .ok_or_else(|| ErrorData::invalid_params(refusal, None))
+    }
+
+    /// Lets the oldest question lapse, if there is one.
+    pub fn make_room(&self) -> bool {
+        self.without_lapsed().shift_remove_index(0).is_some()
     }
 
     fn without_lapsed(&self) -> MutexGuard<'_, IndexMap<String, Waiting>> {

@@ -53,6 +53,10 @@ pub fn result(
     let mut exported = CallToolResult::success(
         blocks.unwrap_or_else(|| result.content.iter().map(block).collect()),
     );
+    if stop.reason == StopReason::JournalError {
+        let note = format!("[The server's journal could not be written: {}]", stop.detail);
+        exported.content.push(ContentBlock::text(note));
+    }
     exported.is_error = Some(result.is_error());
     exported.meta = (result.outcome == Outcome::Unknown)
         .then(|| MetaObject([(crate::OUTCOME_UNKNOWN.into(), true.into())].into_iter().collect()));

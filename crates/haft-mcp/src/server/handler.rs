@@ -8,14 +8,14 @@ use std::{
 
 use haft::{
     Caller, CancellationToken, Decision, Definition, Effect, Run, Session, Stop, StopReason,
-    ToolCall, Value, run::Doubts,
+    ToolCall, run::Doubts,
 };
 use parking_lot::Mutex;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CacheScope, CallToolRequestParams, CallToolResponse, ListToolsResult,
-        PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+        CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
+        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
     },
     service::RequestContext,
 };
@@ -23,6 +23,8 @@ use rmcp::{
 use super::{
     Server,
     approval::{self, Paused},
+    arguments,
+    capacity::{Memory, Share},
     export, internal, is_stateless,
     report::Reporter,
     undelivered::{Answer, Undelivered},
@@ -40,6 +42,7 @@ pub struct Handler {
     doubts: Mutex<Doubts>,
     undelivered: Undelivered,
     paused: Paused,
+    memory: Memory,
     reporter: Reporter,
 }
 
@@ -60,6 +63,7 @@ impl Handler {
             distrust,
             by_name,
             paused: Paused::default(),
+            memory: Memory::default(),
             reporter: Reporter::default(),
         })
     }
@@ -74,6 +78,8 @@ impl Handler {
     }
 
     async fn drive(&self, run: &mut Run, request: &Request, cancel: &CancellationToken) -> Stop {
+        // One that is cancelled meanwhile is driven only to be stopped.
+        let _turn = cancel.run_until_cancelled(self.server.running.acquire()).await;
         let mut journal = self.server.journals.as_ref().map(|make| make());
         let mut driver = self.server.toolbox.drive(run).cancel_on(cancel.clone());
         if let Some(journal) = &mut journal {
@@ -91,16 +97,19 @@ impl Handler {
     }
 
     async fn call(&self, params: CallToolRequestParams, request: Request) -> Answer {
-        let call = ToolCall::new(params.name, params.arguments.map_or(Value::Null, Value::Object));
-        let (run, decision) = match params.request_state {
+        let call = arguments::call_of(params.name.into(), params.arguments);
+        let ((run, share), decision) = match params.request_state {
             Some(state) => {
                 (self.paused.take(&state, &call)?, approval::answer_in(params.input_responses))
             }
-            None => (self.begin(call.clone(), &request), None),
+            None => {
+                let Some(share) = self.reserve(&call) else { return Ok(self.refuse_as_busy()) };
+                ((self.begin(call.clone(), &request), share), None)
+            }
         };
         let writes = self.tool_of(&run).is_some_and(|tool| tool.effect != Effect::Read);
         if !writes {
-            let answer = self.answer(run, call, decision, &request, &request.ct);
+            let answer = self.answer(run, call, share, decision, &request, &request.ct);
             return self.server.calls.track_future(answer).await;
         }
 
@@ -111,12 +120,28 @@ impl Handler {
                 let this = self.this.upgrade().ok_or_else(|| internal("the server has ended"))?;
                 let call = call.clone();
                 self.server.calls.spawn(async move {
-                    this.answer(run, call, decision, &request, &this.server.shutdown).await
+                    this.answer(run, call, share, decision, &request, &this.server.shutdown).await
                 })
             }
         };
         let answer = connected.run_until_cancelled(self.undelivered.deliver(call, write)).await;
         answer.unwrap_or_else(|| Err(internal("the request was cancelled, and its write goes on")))
+    }
+
+    fn reserve(&self, call: &ToolCall) -> Option<Share> {
+        loop {
+            let share = self.memory.reserve(call);
+            if share.is_some() || !self.paused.make_room() {
+                return share;
+            }
+        }
+    }
+
+    fn refuse_as_busy(&self) -> CallToolResponse {
+        self.server.log.write("a call was refused, because its caller has too many under way");
+        let text =
+            "Not run: too many of your calls are under way. Call again when some have ended.";
+        CallToolResult::error(vec![ContentBlock::text(text)]).into()
     }
 
     fn tool_of(&self, run: &Run) -> Option<&Definition> {
@@ -127,6 +152,7 @@ impl Handler {
         &self,
         mut run: Run,
         call: ToolCall,
+        share: Share,
         mut decision: Option<Decision>,
         request: &Request,
         cancel: &CancellationToken,
@@ -137,6 +163,9 @@ impl Handler {
                 run.decide(call, decision).map_err(internal)?;
             }
             let stop = self.drive(&mut run, request, cancel).await;
+            if stop.reason == StopReason::JournalError {
+                self.server.log.write(&format!("the journal failed: {}", stop.detail));
+            }
             let Some(pending) = run.pending().next().filter(|_| stop.reason == StopReason::Waiting)
             else {
                 self.doubts.lock().learn_from(&run);
@@ -144,7 +173,7 @@ impl Handler {
             };
             let question = approval::question(pending)?;
             if is_stateless(request) {
-                return self.paused.keep(run, call, question).map(Into::into);
+                return self.paused.keep(run, call, share, question).map(Into::into);
             }
             decision = Some(approval::ask(question, request).await);
         }

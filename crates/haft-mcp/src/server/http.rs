@@ -4,13 +4,15 @@ use std::{io, sync::Arc};
 
 use axum::{
     Router,
+    body::{Body, to_bytes},
     extract::{Request, State},
-    http::{Method, StatusCode, header},
+    http::{HeaderValue, Method, StatusCode, header},
+    middleware::map_response,
     response::{IntoResponse, Response},
     routing::any,
-    serve::ListenerExt,
 };
 use haft::Caller;
+use http_body_util::BodyExt;
 use rmcp::transport::{
     StreamableHttpServerConfig, StreamableHttpService,
     streamable_http_server::session::local::LocalSessionManager,
@@ -19,7 +21,7 @@ use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 
-use super::{Server, handler::Handler};
+use super::{Server, arguments, handler::Handler, listener::BoundedListener, sessions::Sessions};
 use crate::{Error, MAX_MESSAGE_BYTES};
 
 const MIN_TOKEN_LENGTH: usize = 16;
@@ -36,7 +38,11 @@ pub struct Access {
 }
 
 /// Each caller has a service of their own, so no session or approval passes between them.
-type Doors = Arc<[(Option<String>, StreamableHttpService<Arc<Handler>, LocalSessionManager>)]>;
+struct Service {
+    token: Option<String>,
+    mcp: StreamableHttpService<Arc<Handler>, LocalSessionManager>,
+    sessions: Arc<Sessions>,
+}
 
 impl Access {
     /// Lets in whoever sends this bearer token, of at least 16 characters, as this caller.
@@ -103,24 +109,34 @@ impl Server {
         let cors = for_pages(&access.origins);
         config.allowed_origins = own.into_iter().chain(access.origins).collect();
 
-        let door = |(token, caller)| {
-            let handler = Handler::new(self.clone(), caller);
-            (
-                token,
-                StreamableHttpService::new(
-                    move || Ok(handler.clone()),
-                    Arc::default(),
-                    config.clone(),
-                ),
-            )
+        let service = |(token, caller)| {
+            let (handler, sessions) = (Handler::new(self.clone(), caller), Sessions::new());
+            let mut config = config.clone();
+            config.session_store = Some(sessions.clone());
+            let handler = move || Ok(handler.clone());
+            let mcp = StreamableHttpService::new(handler, sessions.awake.clone(), config);
+            Service { token, mcp, sessions }
         };
-        let doors: Doors = access.callers.into_iter().map(door).collect();
-        let router = Router::new()
+        let services: Arc<[Service]> = access.callers.into_iter().map(service).collect();
+        let listener = BoundedListener::new(listener);
+        let is_crowded = listener.crowding();
+        let close_if_crowded = move |mut response: Response| {
+            if is_crowded() {
+                response
+                    .headers_mut()
+                    .insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            std::future::ready(response)
+        };
+        let mut router = Router::new()
             .route("/mcp", any(admit))
             .fallback((StatusCode::NOT_FOUND, "MCP is served at /mcp.\n"))
-            .with_state(doors);
-        let router = cors.into_iter().fold(router, Router::layer);
-        let serving = axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), router);
+            .layer(map_response(close_if_crowded))
+            .with_state(services);
+        if let Some(cors) = cors {
+            router = router.layer(cors);
+        }
+        let serving = axum::serve(listener, router);
         let outcome = self.shutdown.run_until_cancelled(serving.into_future()).await;
         self.finish().await;
         outcome.unwrap_or(Ok(())).map_err(failed)
@@ -138,28 +154,49 @@ fn for_pages(origins: &[String]) -> Option<CorsLayer> {
     (!origins.is_empty()).then(|| layer.expose_headers(Any).allow_origin(origins))
 }
 
-async fn admit(State(doors): State<Doors>, request: Request) -> Response {
+async fn admit(State(services): State<Arc<[Service]>>, request: Request) -> Response {
     let header = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     let bearer = header
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let given = bearer.map_or("", |(_, token)| token.trim());
     let opens = |token: &String| bool::from(token.as_bytes().ct_eq(given.as_bytes()));
-    match doors.iter().find(|(token, _)| token.as_ref().is_none_or(opens)) {
-        Some((_, service)) => {
-            let ends_session = request.method() == Method::DELETE;
-            let mut response = service.handle(request).await.into_response();
-            // The Python SDK takes rmcp's 202 for a failure.
-            if ends_session && response.status() == StatusCode::ACCEPTED {
-                *response.status_mut() = StatusCode::NO_CONTENT;
-            }
-            response
-        }
+    match services.iter().find(|service| service.token.as_ref().is_none_or(opens)) {
+        Some(service) => service.answer(request).await,
         None => (
             StatusCode::UNAUTHORIZED,
             [(header::WWW_AUTHENTICATE, "Bearer")],
             "A valid bearer token is needed.\n",
         )
             .into_response(),
+    }
+}
+
+impl Service {
+    async fn answer(&self, request: Request) -> Response {
+        let (head, body) = request.into_parts();
+        let Ok(body) = to_bytes(body, MAX_MESSAGE_BYTES).await else {
+            let refusal = format!("A message may have {} MiB.\n", MAX_MESSAGE_BYTES >> 20);
+            return (StatusCode::PAYLOAD_TOO_LARGE, refusal).into_response();
+        };
+        let body = arguments::screen(&body).map_or_else(|| body.into(), Body::from);
+        let session = head.headers.get("mcp-session-id").and_then(|id| id.to_str().ok());
+        let in_use = session.map(|id| self.sessions.in_use(id));
+        self.sessions.make_room().await;
+
+        let ends_session = head.method == Method::DELETE;
+        let mut response = self.mcp.handle(Request::from_parts(head, body)).await;
+        // The Python SDK takes rmcp's 202 for a failure.
+        if ends_session && response.status() == StatusCode::ACCEPTED {
+            *response.status_mut() = StatusCode::NO_CONTENT;
+        }
+        let Some(in_use) = in_use else { return response.into_response() };
+        // The session is in use until the whole answer has gone.
+        response.map(|body| {
+            Body::new(body.map_frame(move |frame| {
+                let _ = &in_use;
+                frame
+            }))
+        })
     }
 }

@@ -1,10 +1,14 @@
 //! A toolbox as an MCP server.
 
 mod approval;
+mod arguments;
+mod capacity;
 mod export;
 mod handler;
 mod http;
+mod listener;
 mod report;
+mod sessions;
 mod undelivered;
 
 use std::{collections::HashMap, sync::Arc};
@@ -17,9 +21,10 @@ use rmcp::{
     service::{RequestContext, ServerInitializeError},
     transport::{async_rw::AsyncRwTransport, io::stdio_pipes},
 };
+use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
-use crate::{Error, MAX_MESSAGE_BYTES};
+use crate::{Error, MAX_MESSAGE_BYTES, lines::screened, log::Log};
 use handler::Handler;
 
 /// The client, for a served tool that takes a `State<Peer>` in order to use more of the protocol.
@@ -41,6 +46,8 @@ pub struct Server {
     doubts: Arc<HashMap<Caller, Doubts>>,
     shutdown: CancellationToken,
     calls: TaskTracker,
+    running: Arc<Semaphore>,
+    log: Log,
 }
 
 impl Server {
@@ -53,6 +60,8 @@ impl Server {
             doubts: Arc::default(),
             shutdown: CancellationToken::new(),
             calls: TaskTracker::new(),
+            running: Semaphore::new(capacity::max_running()).into(),
+            log: Log::default(),
         }
     }
 
@@ -69,6 +78,18 @@ impl Server {
         Self { doubts: Arc::new(by_caller), ..self }
     }
 
+    /// Lowers how many calls run at once. The others wait their turn. By default it is as many as
+    /// the limit on open files allows, and at most 256.
+    pub fn max_running_calls(self, calls: usize) -> Self {
+        Self { running: Semaphore::new(calls.clamp(1, capacity::max_running())).into(), ..self }
+    }
+
+    /// Takes the report of each failure of the server's own, such as a full journal. By default
+    /// it is a `tracing` warning.
+    pub fn on_failure(self, log: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { log: Log(Arc::new(log)), ..self }
+    }
+
     /// What clients are told about the tools as a whole.
     pub fn instructions(self, text: impl Into<String>) -> Self {
         Self { instructions: Some(text.into()), ..self }
@@ -82,6 +103,7 @@ impl Server {
     /// Serves one caller on standard input and output, until the client leaves.
     pub async fn stdio(self, caller: Caller) -> Result<(), Error> {
         let (read, write) = stdio_pipes();
+        let read = screened(read, arguments::screen);
         let transport = AsyncRwTransport::new(read, write).with_max_line_length(MAX_MESSAGE_BYTES);
         let handler = Handler::new(self.clone(), caller);
         let connection = self.shutdown.child_token();
