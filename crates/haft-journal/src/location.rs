@@ -72,7 +72,11 @@ impl Location {
             Self::File(_) => {
                 "pragma busy_timeout = 60000; pragma secure_delete = on; pragma fullfsync = on"
             }
-            Self::Postgres(_) => "set client_min_messages = warning",
+            // A machine that vanishes then loses its locks within a minute.
+            Self::Postgres(_) => {
+                "set client_min_messages = warning; set tcp_keepalives_idle = 20; \
+                 set tcp_keepalives_interval = 10; set tcp_keepalives_count = 3"
+            }
         }
     }
 

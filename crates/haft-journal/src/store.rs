@@ -26,6 +26,7 @@ use crate::{
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const DELETED_AT_ONCE: usize = 200;
 const MAX_CONNECTIONS: u32 = 16_384;
 
 /// A database of runs. Any number of processes may share one. Clones are cheap.
@@ -43,7 +44,7 @@ impl Store {
         let settings = location.connection_settings();
         // Unlike the pool, a single connection reports why it failed, and at once.
         if let Location::Postgres(url) = &location {
-            AnyConnection::connect(url).await?.close().await?;
+            AnyConnection::connect(url).await.map_err(explain_pooler)?.close().await?;
         }
         let pool = AnyPoolOptions::new()
             .acquire_timeout(CONNECT_TIMEOUT)
@@ -231,9 +232,9 @@ impl Store {
 
     /// The latest runs, newest first.
     pub async fn list(&self, limit: u32) -> Result<Vec<Summary>, Error> {
-        let select = query("select summary from haft_runs order by started_at desc limit $1");
+        let select = query("select summary, id from haft_runs order by started_at desc limit $1");
         let rows = self.pool.fetch_all(select.bind(i64::from(limit))).await?;
-        rows.iter().map(|row| Ok(serde_json::from_str(row.try_get(0)?)?)).collect()
+        rows.iter().map(Summary::decode).collect()
     }
 
     /// The latest runs whose id, prompt or stop holds this text, whatever its letter case.
@@ -264,14 +265,14 @@ impl Store {
         // The database narrows them down by the longest word that JSON and it both leave alone.
         let clue = text.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|word| word.len());
         let select = query(
-            "select summary from haft_runs where lower(summary) like $1 order by started_at desc",
+            "select summary, id from haft_runs where lower(summary) like $1 order by started_at desc",
         );
         let (mut rows, mut found) =
             (self.pool.fetch(select.bind(format!("%{}%", clue.unwrap_or_default()))), Vec::new());
         while found.len() < limit as usize
             && let Some(row) = rows.try_next().await?
         {
-            found.extend(Some(serde_json::from_str(row.try_get(0)?)?).filter(&fits));
+            found.extend(Some(Summary::decode(&row)?).filter(&fits));
         }
         Ok(found)
     }
@@ -317,14 +318,29 @@ impl Store {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let idle = query("select run from haft_entries group by run having max(at) < $1");
         let mut connection = self.pool.acquire().await?;
+        let before = now.saturating_sub(age).as_micros() as i64;
         let mut deleted = 0;
-        for row in
-            connection.fetch_all(idle.bind(now.saturating_sub(age).as_micros() as i64)).await?
-        {
-            match self.delete_through(&mut connection, row.try_get(0)?).await {
-                Ok(()) => deleted += 1,
-                Err(Error::Busy(_) | Error::NotFound(_)) => {}
-                Err(error) => return Err(error),
+        // One commit for each run would be slow, and one for all would keep every writer waiting.
+        for batch in connection.fetch_all(idle.bind(before)).await?.chunks(DELETED_AT_ONCE) {
+            let mut transaction = connection.begin().await?;
+            let mut locks = Vec::new();
+            for row in batch {
+                let id: &str = row.try_get(0)?;
+                match Lock::on_run(id, &self.location, &mut transaction).await {
+                    Ok(lock) => locks.push(lock),
+                    Err(Error::Busy(_)) => continue,
+                    Err(error) => return Err(error),
+                }
+                let delete = query(
+                    "delete from haft_runs where id = $1 \
+                     and not exists (select 1 from haft_entries where run = $1 and at >= $2)",
+                );
+                deleted += transaction.execute(delete.bind(id).bind(before)).await?.rows_affected();
+            }
+            transaction.commit().await?;
+            // In PostgreSQL, releasing one releases all.
+            if let Some(lock) = locks.pop() {
+                lock.release(&mut connection).await;
             }
         }
         Ok(deleted)
@@ -342,4 +358,14 @@ impl Store {
     pub async fn close(self) {
         let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.pool.close()).await;
     }
+}
+
+/// The driver always sends this parameter, and PgBouncer refuses it unless it is told otherwise.
+fn explain_pooler(error: sqlx::Error) -> Error {
+    if !error.to_string().contains("extra_float_digits") {
+        return error.into();
+    }
+    let advice =
+        "give PgBouncer `ignore_startup_parameters = extra_float_digits` and `pool_mode = session`";
+    Error::Database(format!("{error}; {advice}").into())
 }

@@ -4,6 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use haft::{Content, Message, Run, Secrets, StopReason, Usage, text::shorten};
 use serde::{Deserialize, Serialize};
+use sqlx::{Row, any::AnyRow};
+
+use crate::Error;
 
 const SUMMARY_PROMPT: usize = 200;
 
@@ -29,6 +32,21 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// From a row of the summary and the id. A damaged one must not hide the other runs.
+    pub(crate) fn decode(row: &AnyRow) -> Result<Self, Error> {
+        let id = row.try_get(1)?;
+        let read = row.try_get(0).ok().and_then(|json| serde_json::from_str(json).ok());
+        Ok(read.unwrap_or_else(|| Self {
+            id,
+            started_at: SystemTime::UNIX_EPOCH,
+            prompt: "(its summary is damaged)".into(),
+            stop: None,
+            rounds: 0,
+            usage: Usage::default(),
+            changes_doubts: false,
+        }))
+    }
+
     pub(crate) fn encode(run: &Run, secrets: &Secrets) -> serde_json::Result<String> {
         let prompt = match run.messages().first() {
             Some(Message::User(content)) => Content::join_text(content),

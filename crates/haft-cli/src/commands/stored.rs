@@ -21,7 +21,12 @@ pub async fn list(store: &Store, limit: u32, format: Format) -> Result {
     if format.json {
         let mut runs = Vec::new();
         for summary in &summaries {
-            runs.push(report::run(&store.load(&summary.id).await?));
+            match store.load(&summary.id).await {
+                Ok(run) => runs.push(report::run(&run)),
+                Err(error) => {
+                    terminal::note(format_args!("run {} is left out: {error}", summary.id))
+                }
+            }
         }
         terminal::print_json(&runs.into())?;
     } else if summaries.is_empty() {

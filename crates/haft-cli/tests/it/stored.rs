@@ -121,3 +121,22 @@ fn twenty_processes_share_one_new_journal() {
     assert_eq!(runs.as_array().unwrap().iter().filter(|run| run["stop"] == "answered").count(), 60);
     assert_eq!(project.read("notes").lines().count(), 60);
 }
+
+#[test]
+fn one_damaged_run_does_not_hide_the_others() {
+    let server = Wire::Anthropic.script([]);
+    let project = Project::with_model(&server, "retries = 0\nstall_timeout = '1m'\nstrict = false");
+    let project = project.env("HAFT_JOURNAL", "runs.db");
+    let [damaged, sound] =
+        [(); 2].map(|()| project.haft(&["run", "Go.", "--json"]).exits(0).json());
+    let journal = rusqlite::Connection::open(project.path("runs.db")).unwrap();
+    for damage in [
+        "delete from haft_entries where run = ?",
+        "update haft_runs set summary = '{' where id = ?",
+    ] {
+        journal.execute(damage, [id_of(&damaged)]).unwrap();
+    }
+    let listed = project.haft(&["runs", "--json"]).exits(0);
+    assert_eq!(listed.json(), json!([sound]));
+    assert_has!(listed.stderr, id_of(&damaged));
+}
