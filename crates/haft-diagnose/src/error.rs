@@ -17,6 +17,16 @@ pub enum Error {
         "it holds no conversation; give a request with `messages`, `input` or `contents`, or that list alone"
     )]
     NoConversation,
+    /// A message is in a form that the checker does not know.
+    #[error(
+        "message {message} has its content under `{field}`, a form that cannot be read; give the request that is sent to the provider"
+    )]
+    UnknownForm {
+        /// Counted from 1.
+        message: usize,
+        /// The key that no dialect has.
+        field: String,
+    },
     /// A line of a file of cases is wrong.
     #[error("line {line}: {reason}")]
     Case {

@@ -32,6 +32,8 @@ pub struct Listed {
     pub pointer: String,
     pub(crate) parameters_key: &'static str,
     pub(crate) returns_key: &'static str,
+    /// The key that holds something like a schema, in a tool that has no parameters.
+    pub(crate) stray_schema_key: Option<String>,
     /// Keys besides the name, description and parameters, each after its parent's pointer.
     pub(crate) other_keys: Vec<(&'static str, String)>,
 }
@@ -63,6 +65,7 @@ impl Listed {
             pointer,
             parameters_key: "parameters",
             returns_key: "returns",
+            stray_schema_key: None,
             other_keys: Vec::new(),
         }
     }
@@ -111,7 +114,16 @@ fn collect(mut json: Value, pointer: String, tools: &mut Vec<Listed>) {
             |key: &str| ["name", "description"].contains(&key) || parameters_key == Some(key);
         fields.filter(move |(key, _)| !is_read(key)).map(move |(key, _)| (parent, key.clone()))
     };
+    let is_like_a_schema = |(key, value): &(&String, &Value)| {
+        let has_types = |(_, field): (_, &Value)| field.get("type").is_some();
+        let lists_fields = value.as_object().is_some_and(|fields| fields.iter().any(has_types));
+        returns_key != Some(key)
+            && (value.get("properties").is_some() || lists_fields || value[0].get("name").is_some())
+    };
+    let unread = json.as_object().filter(|_| parameters_key.is_none()).into_iter().flatten();
+    let stray_schema_key = unread.into_iter().find(is_like_a_schema).map(|(key, _)| key.clone());
     tools.push(Listed {
+        stray_schema_key,
         other_keys: keys("").chain(keys("/annotations")).collect(),
         name: text(&json["name"]).into(),
         description: text(&json["description"]).into(),

@@ -20,7 +20,7 @@ use crate::{
 
 pub async fn check(Check { input, fix, dialect, model, format }: Check) -> Result {
     let name = input.display().to_string();
-    let mut text = read(&input, dialect).await?;
+    let (mut text, run) = read(&input, dialect).await?;
     let conversation = match Conversation::parse(&text, dialect) {
         // A run that an application serialised.
         Err(Error::NoConversation) if let Ok(run) = serde_json::from_str::<Run>(&text) => {
@@ -33,7 +33,19 @@ pub async fn check(Check { input, fix, dialect, model, format }: Check) -> Resul
     let conversation = conversation.map_err(|error| Failure::usage(format!("{name}: {error}")))?;
     let mut conversation =
         model.iter().fold(conversation, |conversation, model| conversation.with_model(model));
-    let findings = place(conversation.check(), &name, &text);
+    let findings = match run {
+        Some(run) => place_in_run(&conversation, &run),
+        None => place(conversation.check(), &name, &text),
+    };
+    if let Some(framework) =
+        conversation.framework().filter(|_| fix && findings.count(Severity::Error) > 0)
+    {
+        terminal::progress(format_args!("{}", findings.text()));
+        return Err(Failure::usage(format!(
+            "{name}: these are messages of {framework}, which can be checked but not repaired; \
+             mend them as the findings say, or give the request that is sent to the provider"
+        )));
+    }
     if !fix {
         // Freeing a large conversation takes as long as checking it, and the process ends here.
         std::mem::forget(conversation);
@@ -47,13 +59,37 @@ pub async fn check(Check { input, fix, dialect, model, format }: Check) -> Resul
     Ok(if left == 0 { Exit::Done } else { Exit::Failed })
 }
 
-async fn read(input: &Path, dialect: Option<Api>) -> Result<String> {
+/// The conversation as JSON, and the stored run that it is of.
+async fn read(input: &Path, dialect: Option<Api>) -> Result<(String, Option<Run>)> {
     let id =
         input.to_str().filter(|id| !input.exists() && id.chars().all(|c| c.is_ascii_hexdigit()));
-    match id {
-        Some(id) => with_store(async |store| request_body(store, id, dialect).await).await,
-        None => files::read_file_or_stdin(input).map_err(Failure::usage),
+    let Some(id) = id else {
+        return Ok((files::read_file_or_stdin(input).map_err(Failure::usage)?, None));
+    };
+    with_store(async |store| {
+        let run = store.load(&store.find(id).await?).await?;
+        Ok((request_body(store, id, dialect).await?, Some(run)))
+    })
+    .await
+}
+
+/// The user has not seen the run's JSON, so the findings point into a list of its calls.
+fn place_in_run(conversation: &Conversation, run: &Run) -> Findings {
+    let (mut text, mut lines) = (String::new(), Vec::new());
+    for (id, call, _) in run.calls() {
+        let start = text.len();
+        text += &format!("call {id}: {} {}", call.name, call.arguments);
+        lines.push(start..text.len());
+        text.push('\n');
     }
+    let line_of = |finding: &Finding| lines.get(conversation.call_of(finding)?).cloned();
+    let place = |finding| {
+        let line = line_of(&finding).unwrap_or_default();
+        (finding, line)
+    };
+    let mut findings = Findings::default();
+    findings.add(&format!("run {}", run.id()), &text, conversation.check().into_iter().map(place));
+    findings
 }
 
 fn place(found: Vec<Finding>, name: &str, text: &str) -> Findings {

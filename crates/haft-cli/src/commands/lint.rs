@@ -68,7 +68,9 @@ impl Linter {
             ))),
             None => Listed::read(json),
         };
-        let tools = serde_json::from_str(&text).map_err(Error::from).and_then(read);
+        let tools = serde_json::from_str(&haft::text::json::replace_lone_surrogates(&text))
+            .map_err(Error::from)
+            .and_then(read);
         let tools = tools.map_err(|error| Failure::usage(format!("{name}: {error}")))?;
         let findings = self.lint(&tools, &[]);
         let spans = locate(&text, findings.iter().map(|finding| finding.pointer.as_str()));

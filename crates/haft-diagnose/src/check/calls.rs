@@ -76,12 +76,14 @@ pub fn review(review: &mut Review) {
                 Kind::Result { content, .. } => Some(content),
                 _ => None,
             });
-        let results: &mut Vec<_> = made.entry((name, arguments)).or_default();
+        let (results, is_reported): &mut (Vec<_>, bool) =
+            made.entry((name, arguments)).or_default();
         let same_result = result.is_some()
             && results.iter().rev().take(MOST_POLLS).any(|earlier| *earlier == result);
         results.push(result);
         let times = results.len();
-        if same_result || times == MOST_POLLS {
+        if (same_result || times == MOST_POLLS) && !*is_reported {
+            *is_reported = true;
             let text = format!(
                 "{} was called {times} times with these arguments{}",
                 quoted([name]),

@@ -175,6 +175,14 @@ fn ids(review: &mut Review) {
             let (rule, refused, problem) = match seen.insert(id, reply) {
                 _ if id.is_empty() && dialect == Api::Gemini => continue,
                 _ if id.is_empty() => (BAD_ID, dialect != Api::OpenAiChat, "is empty"),
+                _ if id.len() > 40 && dialect == Api::OpenAiChat => (
+                    BAD_ID,
+                    review.is_for_openai(),
+                    "is longer than the 40 characters that OpenAI takes",
+                ),
+                _ if id.len() > 64 && dialect == Api::OpenAi => {
+                    (BAD_ID, true, "is longer than the 64 characters that OpenAI takes")
+                }
                 _ if !is_plain && dialect == Api::Anthropic => {
                     (BAD_ID, true, "has a character that Anthropic refuses")
                 }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod dialect;
+mod framework;
 mod history;
 mod pairing;
 mod placement;
@@ -12,7 +13,8 @@ mod transcript;
 
 use std::sync::Arc;
 
-use haft::{Definition, Run, Value, provider::Api};
+pub use framework::Framework;
+use haft::{Definition, Run, Value, provider::Api, text::json};
 pub use transcript::{Kind, Part, Speaker, Transcript};
 
 use crate::{Error, Finding, Listed, spelled, text};
@@ -20,6 +22,32 @@ use pairing::Pairing;
 use rules::Review;
 
 const LISTS: [&str; 3] = ["messages", "input", "contents"];
+const MESSAGE_KEYS: [&str; 22] = [
+    "role",
+    "type",
+    "content",
+    "parts",
+    "tool_calls",
+    "tool_call_id",
+    "function_call",
+    "refusal",
+    "audio",
+    "name",
+    "id",
+    "status",
+    "call_id",
+    "arguments",
+    "output",
+    "summary",
+    "encrypted_content",
+    "phase",
+    "reasoning",
+    "reasoning_content",
+    "reasoning_details",
+    "extra_content",
+];
+/// They are about a provider's own form, which a framework writes for itself.
+const RULES_OF_FORM: [&str; 4] = ["empty-block", "wrong-role", "wrong-shape", "bad-id"];
 
 /// A request's body, or a bare list of messages.
 #[derive(Clone, Debug)]
@@ -31,12 +59,14 @@ pub struct Conversation {
     pointer: String,
     dialect: Api,
     tools: Vec<Listed>,
+    /// Whose messages these were made from, and the position of each one's original.
+    converted: Option<(Framework, Vec<usize>)>,
 }
 
 impl Conversation {
     /// Reads JSON. Without a `dialect`, the one that it is written in is detected.
-    pub fn parse(json: &str, dialect: Option<Api>) -> Result<Self, Error> {
-        let mut settings: Value = serde_json::from_str(json)?;
+    pub fn parse(written: &str, dialect: Option<Api>) -> Result<Self, Error> {
+        let mut settings: Value = serde_json::from_str(&json::replace_lone_surrogates(written))?;
         let key = spelled(&settings, &LISTS);
         let mut messages =
             match key.map(|key| settings[key].take()).unwrap_or_else(|| settings.take()) {
@@ -51,6 +81,17 @@ impl Conversation {
                 }
                 _ => return Err(Error::NoConversation),
             };
+        let pointer = key.map(|key| format!("/{key}")).unwrap_or_default();
+        let tools = Listed::all_in(settings["tools"].clone());
+        if let Some(framework) =
+            Framework::detect(&messages).filter(|_| matches!(key, None | Some("messages")))
+        {
+            let convert =
+                |(at, message)| framework.convert(message).into_iter().map(move |it| (it, at));
+            let (messages, origins) = messages.iter().enumerate().flat_map(convert).unzip();
+            let (dialect, converted) = (Api::OpenAiChat, Some((framework, origins)));
+            return Ok(Self { settings, messages, pointer, dialect, tools, converted });
+        }
         // Gemini takes a lone block in place of a list.
         for (key, blocks) in messages.iter_mut().filter_map(Value::as_object_mut).flatten() {
             if key == "parts" && blocks.is_object() {
@@ -65,11 +106,31 @@ impl Conversation {
                 "it is written for `{detected}`, and not `{dialect}`"
             )));
         }
-        let (pointer, tools) = (
-            key.map(|key| format!("/{key}")).unwrap_or_default(),
-            Listed::all_in(settings["tools"].clone()),
-        );
-        Ok(Self { settings, messages, pointer, dialect, tools })
+        let conversation = Self { settings, messages, pointer, dialect, tools, converted: None };
+        match conversation.find_unknown_field() {
+            Some((message, field)) => Err(Error::UnknownForm { message: message + 1, field }),
+            None => Ok(conversation),
+        }
+    }
+
+    /// A message that seems empty, but holds something under a key that no dialect has.
+    fn find_unknown_field(&self) -> Option<(usize, String)> {
+        let transcript = self.transcript();
+        let empty =
+            transcript.messages.iter().enumerate().filter(|(_, (_, parts))| parts.is_empty());
+        empty.into_iter().find_map(|(at, _)| {
+            let holds_something = |(key, value): &(&String, &Value)| {
+                let is_filled =
+                    !text(value).is_empty() || value.get(0).is_some() || value.is_object();
+                is_filled && !MESSAGE_KEYS.contains(&key.as_str())
+            };
+            Some((at, self.messages[at].as_object()?.iter().find(holds_something)?.0.clone()))
+        })
+    }
+
+    /// The framework whose messages these are, unless they are a provider's.
+    pub fn framework(&self) -> Option<Framework> {
+        self.converted.as_ref().map(|(framework, _)| *framework)
     }
 
     /// Names the model, which Gemini's requests do not. Some rules depend on it.
@@ -114,13 +175,34 @@ impl Conversation {
         finding.pointer.strip_prefix(&self.pointer)?.split('/').nth(1)?.parse().ok()
     }
 
+    /// Which call a finding is about, counted from 0 over the whole conversation.
+    pub fn call_of(&self, finding: &Finding) -> Option<usize> {
+        let transcript = self.transcript();
+        let pointer = format!("{}/", finding.pointer.strip_prefix(&self.pointer)?);
+        let at = transcript
+            .parts
+            .iter()
+            .rposition(|part| pointer.starts_with(&(part.pointer() + "/")))?;
+        let call = if transcript.parts[at].is_call() { at } else { transcript.partner(at)? };
+        Some(transcript.parts[..call].iter().filter(|part| part.is_call()).count())
+    }
+
     /// Every fault, in the order of the messages. Only what a provider refuses is an error.
     pub fn check(&self) -> Vec<Finding> {
         let transcript = self.transcript();
         let mut review = self.review(&transcript);
         calls::review(&mut review);
-        review.findings.sort_by_cached_key(|finding| self.message_of(finding));
-        review.findings
+        let mut findings = review.findings;
+        findings.sort_by_cached_key(|finding| self.message_of(finding));
+        if let Some((_, origins)) = &self.converted {
+            findings.retain(|finding| !RULES_OF_FORM.contains(&finding.rule));
+            for finding in &mut findings {
+                if let Some(origin) = self.message_of(finding).and_then(|at| origins.get(at)) {
+                    finding.pointer = format!("{}/{origin}", self.pointer);
+                }
+            }
+        }
+        findings
     }
 
     fn review<'a>(&'a self, transcript: &'a Transcript) -> Review<'a> {

@@ -20,7 +20,7 @@ pub struct Pairing {
 /// A reply that has calls.
 #[derive(Debug)]
 pub struct Reply {
-    /// In Responses a reply is several messages.
+    /// In Responses a reply is several messages, and in Gemini it may be.
     pub last_message: usize,
     pub calls: Vec<usize>,
 }
@@ -81,6 +81,17 @@ impl Pairing {
         {
             answer(result, &mut open);
         }
+        // Gemini takes model turns in a row as one, and their results together after the last.
+        replies.dedup_by(|later, earlier| {
+            let goes_on = dialect == Api::Gemini
+                && earlier.last_message + 1 == later.last_message
+                && earlier.calls.iter().all(|call| partners[*call].is_some());
+            if goes_on {
+                earlier.last_message = later.last_message;
+                earlier.calls.append(&mut later.calls);
+            }
+            goes_on
+        });
         Self { partners, replies }
     }
 }

@@ -37,8 +37,12 @@ impl Part<'_> {
 
 impl Conversation {
     /// The text that this was parsed from, with the history mended. Messages that need no
-    /// repair, and all around them, keep their exact text.
+    /// repair, and all around them, keep their exact text. A
+    /// [framework's](Self::framework) messages are never changed.
     pub fn repair(&mut self, json: &str) -> String {
+        if self.converted.is_some() {
+            return json.into();
+        }
         // For each message that is untouched, its position in `json`.
         let mut origins: Vec<_> = (0..self.messages.len()).map(Some).collect();
         let mut passes = 0;

@@ -41,7 +41,7 @@ rules! {
         "A result finds its call by the id.",
         "Give the call and its result an id of their own.";
     BAD_ID: "bad-id", Protocol,
-        "A result finds its call by the id. Anthropic takes only letters, digits, `_` and `-`.",
+        "A result finds its call by the id. Anthropic takes only letters, digits, `_` and `-`, and OpenAI only short ids.",
         "Give the call and its result a plain id.";
     EMPTY_BLOCK: "empty-block", Protocol,
         "Some providers refuse blank text and empty messages, in every later request too.",
@@ -88,7 +88,7 @@ impl<'a> Review<'a> {
 
     /// OpenAI refuses some things that compatible servers take.
     pub fn is_for_openai(&self) -> bool {
-        self.conversation.model().starts_with("gpt-")
+        ["gpt-", "o1", "o3", "o4"].iter().any(|start| self.conversation.model().starts_with(start))
     }
 
     /// `pointer` leads from the list of messages.

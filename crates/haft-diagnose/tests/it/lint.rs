@@ -15,7 +15,7 @@ fn rules(tools: &Value) -> Vec<&'static str> {
     findings(tools, Some(Api::OpenAi)).iter().map(|finding| finding.rule).collect()
 }
 
-/// Written by a model that knew each rule's purpose, and had not seen its code.
+/// Written by a model that knew each rule's purpose and, but for `unsatisfiable`, not its code.
 fn faulty() -> Value {
     serde_json::from_str(include_str!("faulty.json")).unwrap()
 }
@@ -127,5 +127,20 @@ fn real_catalogues_and_accepted_requests_have_no_errors() {
             [],
             "{file:?}"
         );
+    }
+}
+
+#[test]
+fn no_rows_is_an_empty_case_and_parameters_under_another_key_are_noticed() {
+    let search =
+        json!({"name": "search_items", "description": "Returns ids and prices, or no rows."});
+    assert!(!rules(&search).contains(&"missing-empty-case"));
+    let stray = json!({"name": "get_order", "args": {"id": {"type": "string"}}});
+    assert!(rules(&stray).contains(&"misspelt-key"));
+    for schema in [
+        json!({"type": "object"}),
+        json!({"type": "object", "properties": {"a": {"pattern": "[a[]"}}}),
+    ] {
+        assert!(rules(&json!({"name": "t", "parameters": schema})).contains(&"provider-limit"));
     }
 }

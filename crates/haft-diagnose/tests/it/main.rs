@@ -5,5 +5,6 @@
 mod check;
 mod damage;
 mod eval;
+mod frameworks;
 mod lint;
 mod search;

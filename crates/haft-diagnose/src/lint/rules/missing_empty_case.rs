@@ -14,7 +14,7 @@ pub const RULE: Rule = Rule {
 
 fn check(subject: &Subject, report: &mut Report) {
     let tells = pattern!(
-        r"\b(empty|none|nothing|nobody|null|zero|(if|when|where|means|with) (there (is|are) )?no|no (\w+ ){0,3}(match\w*|results?|hits?|found|exists?)|not found)\b|\[\]"
+        r"\b(empty|none|nothing|nobody|null|zero|(if|when|where|means|with|or) (there (is|are) )?no|no (\w+ ){0,3}(match\w*|results?|rows?|hits?|found|exists?)|not found)\b|\[\]"
     );
     if subject.job() == Some(Job::Find) && !tells.is_match(subject.prose) {
         report.in_description("the description does not say what comes back when nothing matches");

@@ -54,6 +54,8 @@ fn check(subject: &Subject, report: &mut Report) {
             slip_for(key, PARAMETERS.into_iter().chain(HINTS).chain(["description"]))
         {
             report.at(&at, advice(key, meant));
+        } else if tool.stray_schema_key.as_ref() == Some(key) {
+            report.at(&at, advice(key, tool.parameters_key));
         }
     }
     // Gemini takes keywords in snake case too.

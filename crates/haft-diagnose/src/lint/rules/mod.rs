@@ -24,6 +24,7 @@ mod root_not_object;
 mod thin_description;
 mod undescribed_parameter;
 mod unobtainable_id;
+mod unsatisfiable;
 mod untyped_parameter;
 mod vague_name;
 mod write_marked_read_only;
@@ -47,6 +48,7 @@ pub const RULES: &[Rule] = &[
     required_absent::RULE,
     invalid_default::RULE,
     dangling_ref::RULE,
+    unsatisfiable::RULE,
     provider_limit::RULE,
     misspelt_key::RULE,
     vague_name::RULE,

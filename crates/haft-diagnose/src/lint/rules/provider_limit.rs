@@ -24,6 +24,9 @@ fn check(subject: &Subject, report: &mut Report) {
             ),
         );
     }
+    if subject.catalog.tools.get(rules.max_tools).is_some_and(|it| std::ptr::eq(it, tool)) {
+        report.at("/name", format!("{api} takes {} tools, and this is one more", rules.max_tools));
+    }
     for keyword in
         rules.refused_at_root.iter().filter(|keyword| tool.parameters.get(keyword).is_some())
     {
@@ -60,6 +63,20 @@ fn check(subject: &Subject, report: &mut Report) {
                 "an array without `items`",
             ),
             (
+                rules.root_needs_properties
+                    && pointer.is_empty()
+                    && !schema.contains_key("properties"),
+                "an object without `properties` at the root",
+            ),
+            (
+                schema.get("items").is_some_and(Value::is_array),
+                "a list under `items`; use `prefixItems`",
+            ),
+            (
+                schema.get("pattern").is_some_and(|pattern| nests_brackets(text(pattern))),
+                "a pattern with a bare `[` inside a class; write `\\[`",
+            ),
+            (
                 rules.ref_stands_alone && schema.contains_key("$ref") && schema.len() > 1,
                 "other keywords beside `$ref`",
             ),
@@ -80,4 +97,18 @@ fn check(subject: &Subject, report: &mut Report) {
             report.in_parameters(pointer, format!("{api} refuses {refused}"));
         }
     }
+}
+
+/// JavaScript takes it for the character, and providers' engines for the start of another class.
+fn nests_brackets(pattern: &str) -> bool {
+    let (mut in_class, mut characters) = (false, pattern.chars());
+    while let Some(c) = characters.next() {
+        match c {
+            '\\' => _ = characters.next(),
+            '[' if in_class => return true,
+            '[' | ']' => in_class = c == '[',
+            _ => {}
+        }
+    }
+    false
 }
