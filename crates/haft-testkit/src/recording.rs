@@ -165,6 +165,10 @@ fn chat(events: &[Value], recorded: &mut Recorded) {
     if let Some((_, answer)) = recorded.text.split_once("</think>") {
         recorded.text = answer.into();
     }
+    let only_thinking = !reasoning.is_empty() && recorded.text.is_empty() && calls.is_empty();
+    if only_thinking && recorded.verdict == Verdict::Complete {
+        recorded.verdict = Verdict::Unusable;
+    }
     recorded.signatures.push(reasoning);
     calls.values().for_each(|(name, arguments)| recorded.call(name, arguments));
 }
