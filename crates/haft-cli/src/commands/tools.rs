@@ -50,15 +50,17 @@ pub async fn tools(
 fn as_json(tool: &Definition) -> Value {
     let mut entry = tool.shown();
     entry["effect"] = json!(tool.effect);
+    entry["outbound"] = json!(tool.outbound);
     entry
 }
 
 fn as_text(tool: &Definition) -> String {
     let description = visible(tool.description.trim()).replace('\n', "\n  ");
     let mut text = format!(
-        "{BOLD}{}{BOLD:#} {DIM}({}){DIM:#}\n  {description}\n",
+        "{BOLD}{}{BOLD:#} {DIM}({}{}){DIM:#}\n  {description}\n",
         visible(&tool.name),
-        tool.effect
+        tool.effect,
+        if tool.outbound { ", outbound" } else { "" },
     );
     for (name, field) in schema::fields(&tool.parameters) {
         let required = tool.parameters["required"]

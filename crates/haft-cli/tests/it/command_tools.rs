@@ -187,7 +187,7 @@ fn a_read_cannot_write_even_where_its_argument_is_code() {
         [("", false), ("network = true", true), ("network = true\noutbound = false", false)]
     {
         let listed = Project::new(&format!("{tool}{keys}")).haft(&["tools", "--json"]).json();
-        assert_eq!(listed[0]["outbound"] == true, outbound, "{keys}");
+        assert_eq!(listed[0]["outbound"], outbound, "{keys}");
     }
 }
 

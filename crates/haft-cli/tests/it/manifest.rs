@@ -21,7 +21,7 @@ fn init_writes_a_manifest_that_works_and_overwrites_nothing() {
     let tools = project.haft(&["tools", "--json"]).json();
     assert_eq!(
         tools[0].as_object().unwrap().keys().collect::<Vec<_>>(),
-        ["name", "description", "input_schema", "effect"]
+        ["name", "description", "input_schema", "effect", "outbound"]
     );
     assert_has!(project.haft(&["init"]).exits(2).stderr, "exists already");
 }
