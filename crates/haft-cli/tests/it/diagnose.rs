@@ -108,7 +108,9 @@ fn check_reads_a_stored_run_and_repairs_a_file() {
 fn with_cases(model: &Server, count: usize) -> Project {
     let project = Project::with_model(
         model,
-        &(script_tool("a", "write", "touch ran") + &script_tool("b", "read", "touch ran")),
+        &(script_tool("a", "write", "touch ran")
+            + &script_tool("b", "read", "touch ran")
+            + "sandbox = false"),
     );
     project.write(
         "cases.jsonl",

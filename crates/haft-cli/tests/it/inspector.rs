@@ -76,6 +76,7 @@ fn every_step_and_fault_can_be_shown_in_every_dialect() {
             Says::call("wipe", "{}"),
         ]);
         let tools = script_tool("look", "read", "echo seen >> log")
+            + "sandbox = false\n"
             + &script_tool("wipe", "destructive", "true");
         let project = Project::new(&format!(
             "model = '{}:m'\nbase_url = '{}'\n{tools}",

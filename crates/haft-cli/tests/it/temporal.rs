@@ -100,7 +100,7 @@ async fn an_approval_outlives_every_worker_and_the_history_holds_only_ids() {
             own,
             "read",
             &format!("touch {own}; until [ -e {other} ]; do sleep 0.01; done; echo private"),
-        )
+        ) + "sandbox = false\n"
     };
     let tools = [
         together("a", "b"),
@@ -188,6 +188,7 @@ async fn an_approval_outlives_every_worker_and_the_history_holds_only_ids() {
 fn a_lost_worker_s_read_runs_again_and_its_write_does_not() {
     let hangs_once = |name| format!("echo $PPID >> {name}; [ $(wc -l < {name}) = 2 ] || sleep 20");
     let tools = script_tool("look", "read", &hangs_once("looks"))
+        + "sandbox = false\n"
         + &script_tool("pay", "write", &hangs_once("pays"));
     let mut cluster = Cluster::new(&tools, |request| {
         [Says::call("look", "{}"), Says::call("pay", "{}"), Says::text("Done.")][rounds(request)]
