@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    io::Read,
     net::{TcpListener, TcpStream},
     path::{Path, PathBuf},
     process::{Child, Command},
@@ -23,7 +24,9 @@ impl MailServer {
         let process =
             Command::new("/usr/bin/python3").args(arguments).arg(&maildir).spawn().unwrap();
         let server = Self { url: format!("smtp://{address}"), process, maildir };
-        crate::eventually("the mail server listens", || TcpStream::connect(&address).is_ok());
+        // A process that another test is starting may still hold the port, and says nothing.
+        let greeting = || TcpStream::connect(&address)?.read_exact(&mut [0; 3]);
+        crate::eventually("the mail server greets", || greeting().is_ok());
         server
     }
 

@@ -177,10 +177,10 @@ async fn postgres_infers_types_keeps_numbers_exact_and_really_stops() {
 
     let stubborn = "do $$ begin loop begin perform pg_sleep(9); exception when query_canceled then null; end; end loop; end $$";
     assert_has!(failure(own(&sql, Effect::Read, stubborn).await), "timed out");
-    eventually("the query has stopped", || {
-        psql(&admin, &format!("select count(*) from pg_stat_activity where usename = '{role}'"))
-            == "0"
-    });
+    let sessions = format!("select count(*) from pg_stat_activity where usename = '{role}'");
+    // On another thread, so that this one can close the connections meanwhile.
+    let stopped = move || eventually("the query has stopped", || psql(&admin, &sessions) == "0");
+    tokio::task::spawn_blocking(stopped).await.unwrap();
 }
 
 #[tokio::test]
