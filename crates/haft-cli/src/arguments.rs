@@ -105,6 +105,9 @@ pub enum Command {
         /// anthropic, openai, openai-chat or gemini [default: the run's own]
         #[arg(long)]
         dialect: Option<Api>,
+        /// Print the very bytes of the run's Nth request, counting retries
+        #[arg(long, value_name = "N", conflicts_with = "dialect")]
+        request: Option<NonZeroUsize>,
     },
     /// Delete stored runs
     Delete {

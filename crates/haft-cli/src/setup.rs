@@ -2,10 +2,7 @@
 
 use std::path::PathBuf;
 
-use haft::{
-    Agent, AgentBuilder, Caller, Limits, OutputSchema, Secrets, ToolChoice, Value, provider::Api,
-};
-use haft_inspector::Described;
+use haft::{Agent, AgentBuilder, Caller, Limits, OutputSchema, Secrets, ToolChoice, Value};
 use haft_journal::{Prepared, Store};
 use serde::{Deserialize, Serialize};
 
@@ -111,19 +108,6 @@ impl Setup {
         let secrets = manifest.environment.secrets()?;
         crate::terminal::mask_output(secrets.clone());
         Ok(secrets)
-    }
-
-    /// What it takes to write the run's requests, in its own dialect or another.
-    pub fn describe(&self, mut manifest: Manifest, dialect: Option<Api>) -> Result<Described> {
-        let (own_api, model) = self.connection.model(&mut manifest.environment)?;
-        let api = dialect.or(own_api).unwrap_or(Api::OpenAiChat);
-        // The address decides whose thinking blocks are kept. Nothing is sent to it.
-        let address = match Some(api) == own_api {
-            true => self.connection.base_url(api, &mut manifest.environment)?,
-            false => api.default_base_url().to_owned(),
-        };
-        let provider = api.connect(&model, Some(&address), Some(""))?;
-        Ok(Described { provider, toolbox: manifest.toolbox(&[])?, system: manifest.system })
     }
 }
 

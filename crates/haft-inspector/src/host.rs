@@ -2,10 +2,7 @@
 
 use std::pin::Pin;
 
-use haft::{
-    CallId, CancellationToken, Decision, Provider, Run, Session, Toolbox, Value, async_trait,
-    model::ModelError,
-};
+use haft::{CallId, CancellationToken, Decision, Run, async_trait};
 
 /// The driving of a run, until it stops.
 pub type Work = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -13,9 +10,6 @@ pub type Work = Pin<Box<dyn Future<Output = ()> + Send>>;
 /// The application whose runs are shown. Its errors are shown to the person as they are.
 #[async_trait]
 pub trait Host: Send + Sync + 'static {
-    /// The model and tools of a run with this [setup](haft_journal::Store::setup).
-    async fn describe(&self, setup: Value) -> Result<Described, String>;
-
     /// Stores a decision about a waiting call, and returns what it takes to go on. That should
     /// end when `cancellation` fires.
     async fn decide(
@@ -42,25 +36,5 @@ impl Verdict {
             true => Ok((self.call, self.decision)),
             false => Err("The run has moved on since this was shown. Look again.".into()),
         }
-    }
-}
-
-/// What a run's requests hold besides its history.
-#[derive(Clone, Debug)]
-pub struct Described {
-    /// It encodes the requests. Nothing is sent to it.
-    pub provider: Provider,
-    /// The system prompt, which may be empty.
-    pub system: String,
-    /// The tools. None is run.
-    pub toolbox: Toolbox,
-}
-
-impl Described {
-    /// The body of the request that would continue a run.
-    pub fn request_body(&self, run: &Run) -> Result<String, ModelError> {
-        let tools = self.toolbox.offered(&Session::new(run.caller().clone()));
-        let system = Some(self.system.as_str()).filter(|system| !system.trim().is_empty());
-        self.provider.request_body(system, &tools, run.messages())
     }
 }

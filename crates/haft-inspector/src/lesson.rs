@@ -4,12 +4,9 @@ use std::time::Duration;
 
 use haft::{
     Agent, Decision, Model, Pending, Run, Value, async_trait, json,
-    model::{Delta, ModelError, Request, Response},
-    provider::Api,
+    model::{Attempt, Delta, ModelError, ModelInfo, Observer, Request, Response},
 };
 use tokio::time::sleep;
-
-use crate::Described;
 
 const SYSTEM: &str = "You answer questions about the shop.";
 
@@ -52,8 +49,14 @@ impl Model for Script {
         "scripted"
     }
 
-    async fn respond(&self, request: Request<'_>) -> Result<Response, ModelError> {
-        let (order, turn) = (|number| json!({"order": number}), request.messages.len() as u64);
+    async fn respond(
+        &self,
+        request: Request,
+        observe: Observer<'_>,
+    ) -> Result<Response, ModelError> {
+        observe(Delta::Sent(&Attempt::new(ModelInfo::of(self), request.clone())));
+        let order = |number| json!({"order": number});
+        let turn = request.messages.len() as u64;
         let mut response = match turn {
             1 => Response::text("Let me look.")
                 .and_call("get_order", order("A-101"))
@@ -69,14 +72,14 @@ impl Model for Script {
             (310 + 95 * turn, 24 + 21 * response.reply.calls.len() as u64);
         for call in &response.reply.calls {
             sleep(Duration::from_millis(15)).await;
-            (request.progress)(Delta::Call(call));
+            observe(Delta::Call(call));
         }
         sleep(Duration::from_millis(25)).await;
         Ok(response)
     }
 }
 
-pub async fn play() -> Result<(Run, Described), Box<dyn std::error::Error + Send + Sync>> {
+pub async fn play() -> Result<Run, Box<dyn std::error::Error + Send + Sync>> {
     let agent = Agent::builder(Script)
         .tool(get_order)
         .tool(check_stock)
@@ -90,6 +93,5 @@ pub async fn play() -> Result<(Run, Described), Box<dyn std::error::Error + Send
     let waiting: Vec<_> = run.pending().map(|Pending { call, .. }| *call).collect();
     waiting.into_iter().try_for_each(|call| run.decide(call, Decision::Approve))?;
     agent.drive(&mut run).await;
-    let provider = Api::Anthropic.offline()?;
-    Ok((run, Described { provider, system: SYSTEM.into(), toolbox: agent.toolbox().clone() }))
+    Ok(run)
 }

@@ -23,7 +23,7 @@ use std::{io, net::Ipv4Addr, path::PathBuf, sync::Arc};
 use axum::serve::ListenerExt;
 use haft::{Caller, CancellationToken, Secrets, Toolbox};
 use haft_journal::Store;
-pub use host::{Described, Host, Verdict, Work};
+pub use host::{Host, Verdict, Work};
 use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
 

@@ -21,7 +21,11 @@ impl Model for Caller {
         "caller"
     }
 
-    async fn respond(&self, request: Request<'_>) -> Result<Response, ModelError> {
+    async fn respond(
+        &self,
+        request: Request,
+        _: haft::model::Observer<'_>,
+    ) -> Result<Response, ModelError> {
         Ok(match request.messages.len() {
             round @ ..=ROUNDS => Response::call("tool", json!({"key": round})),
             _ => Response::text("done"),

@@ -24,6 +24,7 @@
 //! # Ok(()) }
 //! ```
 
+mod codec;
 mod error;
 mod location;
 mod lock;
@@ -33,7 +34,6 @@ mod read;
 mod recorder;
 mod store;
 mod summary;
-mod veil;
 mod writer;
 
 pub use error::Error;

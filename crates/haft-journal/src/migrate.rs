@@ -7,7 +7,7 @@ use sqlx::{AnyConnection, AnyPool, Connection, Executor, Row};
 use crate::{Error, Location, lock::Lock};
 
 /// The schema's version is the number of these that have run. Only ever add to the end.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     "
     create table haft_runs (
         id text primary key,
@@ -30,6 +30,7 @@ const MIGRATIONS: [&str; 2] = [
     create table haft_writes (count bigint not null);
     insert into haft_writes values (0);
 ",
+    "alter table haft_entries add column format bigint not null default 1;",
 ];
 
 pub async fn migrate(pool: &AnyPool, location: &Location) -> Result<(), Error> {

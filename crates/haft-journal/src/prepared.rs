@@ -18,6 +18,10 @@ pub struct Prepared {
 impl Prepared {
     /// A driver that stores the run as it goes.
     pub fn drive<'a>(&'a self, run: &'a mut Run, journal: &'a mut Writer) -> Driver<'a> {
-        self.output.iter().cloned().fold(self.agent.drive(run).journal(journal), Driver::output)
+        let driver = self.agent.drive(run).journal(journal);
+        match &self.output {
+            Some(schema) => driver.output(schema.clone()),
+            None => driver,
+        }
     }
 }

@@ -6,11 +6,11 @@ use haft::{
 };
 use sqlx::{AnyConnection, Executor, Row, query};
 
-use crate::{Error, veil::Veil};
+use crate::{Error, codec::SecretCodec};
 
 pub struct Read {
     pub entries: Vec<Entry>,
-    pub veil: Veil,
+    pub codec: SecretCodec,
     /// The labels of the secrets that stay masked.
     pub masked: Vec<String>,
 }
@@ -26,24 +26,30 @@ pub async fn read(
         .fetch_optional(query("select format, nonce from haft_runs where id = $1").bind(id))
         .await?;
     let header = header.ok_or_else(|| Error::NotFound(id.into()))?;
-    let format = u32::try_from(header.try_get::<i64, _>(0)?).unwrap_or(u32::MAX);
-    if format > FORMAT_VERSION {
-        return Err(InvalidRun::TooNew(format).into());
-    }
-    let veil = Veil { secrets, nonce: header.try_get(1)? };
+    readable(header.try_get(0)?)?;
+    let codec = SecretCodec { secrets, nonce: header.try_get(1)? };
 
     let select = query(
-        "select position, entries from haft_entries where run = $1 and position >= $2 order by position",
+        "select position, entries, format from haft_entries where run = $1 and position >= $2 order by position",
     );
-    let (mut entries, mut masked) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut masked = Vec::new();
     for row in connection.fetch_all(select.bind(id).bind(from as i64)).await? {
         let index = from + entries.len();
         if row.try_get::<i64, _>(0)? != index as i64 {
             return Err(InvalidRun::Damaged { index, reason: "it is missing" }.into());
         }
-        entries.extend(veil.decode(row.try_get(1)?, &mut masked)?);
+        entries.extend(codec.decode(readable(row.try_get(2)?)?, row.try_get(1)?, &mut masked)?);
     }
-    Ok(Read { entries, veil, masked })
+    Ok(Read { entries, codec, masked })
+}
+
+/// A run may have been begun by one release and continued by a later, so each row has a format.
+fn readable(format: i64) -> Result<u32, InvalidRun> {
+    match u32::try_from(format).unwrap_or(u32::MAX) {
+        format @ ..=FORMAT_VERSION => Ok(format),
+        format => Err(InvalidRun::TooNew(format)),
+    }
 }
 
 /// Whether the database has all of this copy. Its crash may have lost the last records.

@@ -16,11 +16,11 @@ use sqlx::{AnyConnection, AnyPool, Connection, Executor, Row, any::AnyPoolOption
 
 use crate::{
     Error, Location, Summary, Writer,
+    codec::SecretCodec,
     lock::{Held, Lock},
     migrate::migrate,
     read::{Read, is_stored, read},
     summary::started_at,
-    veil::Veil,
     writer::{CLOSE_TIMEOUT, EntryRow, append, insert_into},
 };
 
@@ -78,10 +78,10 @@ impl Store {
         secrets: Secrets,
     ) -> Result<Writer, Error> {
         let mut held = Held::take(run.id(), &self.location, self.pool.acquire().await?).await?;
-        let veil = Veil::new(secrets)?;
-        self.insert(held.connection()?, durability, std::slice::from_ref(run), setup, &veil)
+        let codec = SecretCodec::new(secrets)?;
+        self.insert(held.connection()?, durability, std::slice::from_ref(run), setup, &codec)
             .await?;
-        Ok(Writer::new(held, self.location.clone(), veil, run))
+        Ok(Writer::new(held, self.location.clone(), codec, run))
     }
 
     /// Stores runs that have ended, in one transaction.
@@ -92,7 +92,8 @@ impl Store {
         secrets: Secrets,
     ) -> Result<(), Error> {
         let mut connection = self.pool.acquire().await?;
-        self.insert(&mut connection, Durability::Crash, runs, setup, &Veil::new(secrets)?).await
+        self.insert(&mut connection, Durability::Crash, runs, setup, &SecretCodec::new(secrets)?)
+            .await
     }
 
     async fn insert(
@@ -101,7 +102,7 @@ impl Store {
         durability: Durability,
         runs: &[Run],
         setup: &Value,
-        veil: &Veil,
+        codec: &SecretCodec,
     ) -> Result<(), Error> {
         let mut insert = insert_into("haft_runs", runs.len(), 6);
         for run in runs {
@@ -109,11 +110,11 @@ impl Store {
                 .bind(run.id())
                 .bind(started_at(run).cast_signed())
                 .bind(i64::from(FORMAT_VERSION))
-                .bind(&veil.nonce)
+                .bind(&codec.nonce)
                 .bind(setup.to_string())
-                .bind(Summary::encode(run, &veil.secrets)?);
+                .bind(Summary::encode(run, &codec.secrets)?);
         }
-        let rows = runs.iter().map(|run| EntryRow::new(run, 0, veil));
+        let rows = runs.iter().map(|run| EntryRow::new(run, 0, codec));
         let rows = rows.collect::<Result<Vec<_>, _>>()?;
         connection.execute(self.location.durability_setting(durability)).await?;
         let mut transaction = connection.begin().await?;
@@ -139,7 +140,7 @@ impl Store {
             let open = run.calls().filter(|(.., result)| result.is_none()).map(|(_, call, _)| call);
             let needed = serde_json::to_string(&(run.caller(), open.collect::<Vec<_>>()))?;
             if let Some(label) =
-                masked.into_iter().find(|label| needed.contains(&Veil::mask_of(label)))
+                masked.into_iter().find(|label| needed.contains(&SecretCodec::mask_of(label)))
             {
                 writer.close().await;
                 return Err(Error::SecretChanged(label));
@@ -165,12 +166,12 @@ impl Store {
             _ => None,
         };
         let from = known.as_ref().map_or(0, |run| run.entries().len());
-        let Read { entries, veil, masked } = read(held.connection()?, id, from, secrets).await?;
+        let Read { entries, codec, masked } = read(held.connection()?, id, from, secrets).await?;
         let run = match known {
             Some(mut run) => run.extend(entries).map(|()| run)?,
             None => Run::from_entries(entries)?,
         };
-        let writer = Writer::new(held, self.location.clone(), veil, &run);
+        let writer = Writer::new(held, self.location.clone(), codec, &run);
         Ok((run, writer, masked))
     }
 

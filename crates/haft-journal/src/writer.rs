@@ -5,12 +5,13 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use haft::{
     Run, StopReason, async_trait,
     journal::{Durability, Journal, JournalError},
+    run::FORMAT_VERSION,
 };
 use parking_lot::Mutex;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Executor, any::AnyArguments, query, query::Query};
 use tokio::{runtime::Handle, task::JoinHandle};
 
-use crate::{Error, Location, Summary, lock::Held, veil::Veil};
+use crate::{Error, Location, Summary, codec::SecretCodec, lock::Held};
 
 /// How long closing waits for a database that has stopped answering.
 pub(crate) const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -20,7 +21,7 @@ pub(crate) const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Debug)]
 pub struct Writer {
     outbox: Arc<Outbox>,
-    veil: Veil,
+    codec: SecretCodec,
     id: String,
     /// How many entries are stored or in the outbox, and the stop that the summary shows.
     taken: usize,
@@ -51,11 +52,11 @@ struct Sink {
 }
 
 impl Writer {
-    pub(crate) fn new(held: Held, location: Location, veil: Veil, run: &Run) -> Self {
+    pub(crate) fn new(held: Held, location: Location, codec: SecretCodec, run: &Run) -> Self {
         let sink = Sink { held, location, durability: None };
         Self {
             outbox: Arc::new(Outbox { waiting: Mutex::default(), sink: Some(sink).into() }),
-            veil,
+            codec,
             id: run.id().to_owned(),
             taken: run.entries().len(),
             stop: run.stop().map(|stop| stop.reason),
@@ -88,9 +89,9 @@ impl Writer {
             let stop = run.stop().map(|stop| stop.reason);
             let mut summary = None;
             if stop.is_some() || self.stop.is_some() {
-                summary = Some(Summary::encode(run, &self.veil.secrets)?);
+                summary = Some(Summary::encode(run, &self.codec.secrets)?);
             }
-            let row = EntryRow::new(run, self.taken, &self.veil)?;
+            let row = EntryRow::new(run, self.taken, &self.codec)?;
             self.outbox.waiting.lock().push_back(Arc::new(Batch { row, summary, durability }));
             self.taken = run.entries().len();
             self.stop = stop;
@@ -146,18 +147,19 @@ pub(crate) struct EntryRow {
 }
 
 impl EntryRow {
-    pub fn new(run: &Run, position: usize, veil: &Veil) -> serde_json::Result<Self> {
+    pub fn new(run: &Run, position: usize, codec: &SecretCodec) -> serde_json::Result<Self> {
         let entries = &run.entries()[position..];
         let at = entries.last().map_or(0, |entry| entry.at);
-        Ok(Self { run: run.id().to_owned(), position, at, entries: veil.encode(entries)? })
+        Ok(Self { run: run.id().to_owned(), position, at, entries: codec.encode(entries)? })
     }
 }
 
 /// Should two processes ever hold one run, the primary key stops the slower before it can write.
 pub(crate) async fn append(connection: &mut AnyConnection, rows: &[EntryRow]) -> Result<(), Error> {
-    let mut insert = insert_into("haft_entries", rows.len(), 4);
+    let mut insert = insert_into("haft_entries", rows.len(), 5);
     for EntryRow { run, position, at, entries } in rows {
         insert = insert.bind(run).bind(*position as i64).bind(at.cast_signed()).bind(entries);
+        insert = insert.bind(i64::from(FORMAT_VERSION));
     }
     connection.execute(insert).await?;
     Ok(())

@@ -34,6 +34,12 @@ impl Database {
         Store::open(self.location.clone()).await.unwrap()
     }
 
+    fn return_to_the_first_tables(&self) {
+        self.sql("drop table haft_writes");
+        self.sql("alter table haft_entries drop column format");
+        self.sql("delete from haft_schema where version > 1");
+    }
+
     /// The first column of each row, which must be text.
     fn sql(&self, sql: &str) -> String {
         match &self.location {
@@ -74,6 +80,9 @@ on_both!(
     a_later_schema_or_a_damaged_run_is_refused,
     many_can_create_the_tables_at_once,
     format_1_still_opens,
+    a_format_1_call_that_was_searched_for_resumes,
+    format_2_still_opens,
+    a_secret_that_reads_like_the_format_is_concealed_only_in_free_text,
     a_driver_that_is_dropped_at_any_point_leaves_no_write_to_resume,
     the_first_tables_are_brought_up_to_date,
 );
@@ -272,8 +281,7 @@ async fn a_driver_that_is_dropped_at_any_point_leaves_no_write_to_resume(databas
 async fn the_first_tables_are_brought_up_to_date(database: Database) {
     let run =
         stored(&database.open().await, "Hi", Secrets::default(), [Response::text("Hi")]).await;
-    database.sql("drop table haft_writes");
-    database.sql("delete from haft_schema where version > 1");
+    database.return_to_the_first_tables();
     let store = database.open().await;
     store.count_write().await.unwrap();
     assert_eq!(store.write_count().await.unwrap(), 1);
@@ -282,13 +290,15 @@ async fn the_first_tables_are_brought_up_to_date(database: Database) {
 
 /// The fixture has every kind of record. Never change it: add another for a new format.
 async fn format_1_still_opens(database: Database) {
-    let store = database.open().await;
+    database.open().await.close().await;
+    database.return_to_the_first_tables();
     let entries: Value = serde_json::from_str(include_str!("format-1.json")).unwrap();
     database.sql(
         "insert into haft_runs values ('00000000000000a1', 0, 1, 'ffffffffffffffff', 'null', '')",
     );
     database
         .sql(&format!("insert into haft_entries values ('00000000000000a1', 0, 0, '{entries}')"));
+    let store = database.open().await;
     let run = store.load("00000000000000a1").await.unwrap();
     // The gate's note of a tool's root decides nothing any more.
     let mut expected = entries;
@@ -331,4 +341,65 @@ async fn a_copy_that_is_ahead_of_the_database_is_not_built_on(database: Database
     let id = run.id().to_owned();
     let (resumed, _) = store.resume_from(&id, Some(run), Secrets::default()).await.unwrap();
     assert_eq!(resumed.entries().len(), stored);
+}
+
+async fn a_format_1_call_that_was_searched_for_resumes(database: Database) {
+    const ID: &str = "00000000000000a2";
+    database.open().await.close().await;
+    database.return_to_the_first_tables();
+    let call = json!({"id": "c", "name": "look", "arguments": {"a": 1}, "wrapped": true});
+    let entries = json!([
+        {"at": 1, "record": {"started": {"run": ID, "caller": {"id": null, "roles": []}}}},
+        {"at": 2, "record": {"prompted": [{"text": "Go"}]}},
+        {"at": 3, "record": {"replied": {"reply": {"calls": [call]}, "usage": {}}}},
+    ]);
+    database.sql(&format!(
+        "insert into haft_runs values ('{ID}', 0, 1, 'ffffffffffffffff', 'null', '')"
+    ));
+    database.sql(&format!("insert into haft_entries values ('{ID}', 0, 0, '{entries}')"));
+
+    let store = database.open().await;
+    let (mut run, mut journal) = store.resume(ID, Secrets::default()).await.unwrap();
+    agent([Response::text("Done.")]).drive(&mut run).journal(&mut journal).await;
+    journal.close().await;
+    let run = store.load(ID).await.unwrap();
+    let (made, result) = run.messages()[1].calls_and_results().next().unwrap();
+    assert_eq!(made.name, "call_tool");
+    assert_eq!(made.arguments, json!({"name": "look", "arguments": {"a": 1}}));
+    assert_eq!(result.text(), r#"{"a":1}"#);
+    assert_eq!(run.calls().next().unwrap().1.name, "look");
+    assert_eq!(run.text(), "Done.");
+}
+
+/// The fixture has every kind of record that format 2 added. Never change it.
+async fn format_2_still_opens(database: Database) {
+    const ID: &str = "00000000000000b1";
+    let store = database.open().await;
+    let entries: Value = serde_json::from_str(include_str!("format-2.json")).unwrap();
+    database.sql(&format!(
+        "insert into haft_runs values ('{ID}', 0, 2, 'ffffffffffffffff', 'null', '')"
+    ));
+    database.sql(&format!("insert into haft_entries values ('{ID}', 0, 0, '{entries}', 2)"));
+    let run = store.load(ID).await.unwrap();
+    assert_eq!(json!(run.entries()), entries);
+    let bodies: Vec<_> = run.attempts().map(|it| it.sent().unwrap().body().unwrap()).collect();
+    assert_has!(bodies[0], "Be brief.", "Earlier", "max_tokens", "stream_options", "temperature");
+    assert_has!(bodies[1], "In short");
+    assert!(!bodies[1].contains("Earlier") && !bodies[1].contains("stream_options"));
+
+    database.sql("update haft_entries set format = 3");
+    assert_has!(store.load(ID).await.unwrap_err(), "upgrade Haft");
+}
+
+async fn a_secret_that_reads_like_the_format_is_concealed_only_in_free_text(database: Database) {
+    let secrets = Secrets::new([("A", "succeeded"), ("B", "kind"), ("C", "1.1")]).unwrap();
+    let script =
+        [Response::call("look", json!({"kind": "zz succeeded 1.1"})), Response::text("Done.")];
+    let store = database.open().await;
+    let run = stored(&store, "Go", secrets.clone(), script).await;
+    let masked = store.load(run.id()).await.unwrap();
+    let (_, call, result) = masked.calls().next().unwrap();
+    assert_eq!(call.arguments, json!({"[masked B]": "zz [masked A] [masked C]"}));
+    assert!(!result.unwrap().is_error());
+    assert_eq!(store.resume(run.id(), secrets).await.unwrap().0.entries(), run.entries());
 }

@@ -77,7 +77,7 @@ impl Dialogue<'_> {
         } else if self.syntax.is_native {
             // A template for single calls refuses several in one message.
             for group in pairs.chunks(if self.syntax.between.is_some() { pairs.len() } else { 1 }) {
-                let calls = group.iter().map(|(call, _)| call.as_made()).map(|call| json!({"type": "function", "function": {"name": call.name, "arguments": call.arguments}}));
+                let calls = group.iter().map(|(call, _)| json!({"type": "function", "function": {"name": call.name, "arguments": call.arguments}}));
                 messages.push(self.defused(&json!({"role": "assistant", "content": text, "tool_calls": calls.collect::<Value>()})));
                 messages
                     .extend(group.iter().map(|(_, result)| self.message("tool", &outcome(result))));
@@ -86,7 +86,7 @@ impl Dialogue<'_> {
             let (calls, results): (Vec<_>, Vec<_>) = pairs
                 .into_iter()
                 .map(|(call, result)| {
-                    (self.syntax.write(&call.as_made()), format!("Result: {}", outcome(result)))
+                    (self.syntax.write(call), format!("Result: {}", outcome(result)))
                 })
                 .unzip();
             messages.extend([

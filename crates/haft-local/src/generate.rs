@@ -49,13 +49,13 @@ pub enum Piece {
 impl Job {
     pub fn new(request: &Request, default_max_tokens: u32) -> Self {
         Self {
-            system: request.system.cloned(),
+            system: request.system.clone(),
             messages: request.messages.to_vec(),
             tools: request.tools.clone(),
-            format: request.format.cloned(),
-            choice: request.tool_choice.clone(),
-            parallel_calls: request.parallel_calls,
-            max_tokens: request.max_tokens.unwrap_or(default_max_tokens) as usize,
+            format: request.options.format.as_deref().cloned(),
+            choice: request.options.tool_choice.clone(),
+            parallel_calls: request.options.parallel_calls,
+            max_tokens: request.options.max_tokens.unwrap_or(default_max_tokens) as usize,
         }
     }
 

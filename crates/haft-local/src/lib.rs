@@ -24,7 +24,7 @@ pub use error::Error;
 use generate::{Engine, Job, Piece};
 use haft::{
     Model, async_trait,
-    model::{Delta, ModelError, ModelErrorKind, Request, Response},
+    model::{Attempt, Delta, ModelError, ModelErrorKind, ModelInfo, Observer, Request, Response},
 };
 use source::Source;
 use tokio::sync::{OnceCell, mpsc};
@@ -58,8 +58,10 @@ impl Local {
         self.engine.get_or_try_init(load).await.cloned()
     }
 
-    async fn generate(&self, request: Request<'_>) -> Result<Response, Error> {
-        let (engine, job) = (self.engine().await?, Job::new(&request, DEFAULT_MAX_TOKENS));
+    async fn generate(&self, request: Request, observe: Observer<'_>) -> Result<Response, Error> {
+        observe(Delta::Sent(&Attempt::new(ModelInfo::of(self), request.clone())));
+        let engine = self.engine().await?;
+        let job = Job::new(&request, DEFAULT_MAX_TOKENS);
         // If this future is dropped, the channel closes, and that stops the thread.
         let (sender, mut pieces) = mpsc::unbounded_channel();
         let work =
@@ -67,8 +69,8 @@ impl Local {
         let work = tokio::task::spawn_blocking(work);
         while let Some(piece) = pieces.recv().await {
             match piece {
-                Piece::Text(text) => (request.progress)(Delta::Text(&text)),
-                Piece::Call(call) if request.stream => (request.progress)(Delta::Call(&call)),
+                Piece::Text(text) => observe(Delta::Text(&text)),
+                Piece::Call(call) if request.options.stream => observe(Delta::Call(&call)),
                 Piece::Call(_) => {}
             }
         }
@@ -90,8 +92,12 @@ impl Model for Local {
         Some(DEFAULT_MAX_TOKENS)
     }
 
-    async fn respond(&self, request: Request<'_>) -> Result<Response, ModelError> {
-        self.generate(request).await.map_err(|error| {
+    async fn respond(
+        &self,
+        request: Request,
+        observe: Observer<'_>,
+    ) -> Result<Response, ModelError> {
+        self.generate(request, observe).await.map_err(|error| {
             let kind = match error {
                 Error::ContextFull { .. } => ModelErrorKind::ContextFull,
                 Error::Download { .. } => ModelErrorKind::Unavailable,

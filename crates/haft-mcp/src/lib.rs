@@ -21,7 +21,7 @@ mod lines;
 mod log;
 mod server;
 
-pub use client::{Client, Connected, SetAside};
+pub use client::{Client, Connected, LiveTools, SetAside};
 pub use error::Error;
 pub use haft_tools::Command;
 pub use rmcp;

@@ -4,11 +4,12 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, Caller, run::CallRef};
+use crate::{CallId, CallRef, Caller};
 
 /// A call that waits for a person. A decision holds only for these arguments and this
 /// definition of the tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Pending {
     /// The call's place in its run.
     pub call: CallId,
@@ -16,13 +17,33 @@ pub struct Pending {
     pub name: String,
     /// The arguments as the tool would get them: repaired, with defaults, and valid.
     pub arguments: Value,
-    /// Why a person is asked.
+    /// Why a person is asked. Runs of format 1 have only the `reason`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<AskCause>,
+    /// The same in words, with its particulars.
     pub reason: String,
     /// The tool's definition and binding when the question was put.
     pub tool: Value,
     /// The earlier call with these arguments whose outcome is unknown. Approval settles that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeats: Option<CallRef>,
+}
+
+/// Why a call needs approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AskCause {
+    /// The tool is destructive.
+    Destructive,
+    /// It writes or sends data out, and the model has seen untrusted text.
+    UntrustedText,
+    /// It may repeat a call whose outcome is unknown.
+    UnknownOutcome,
+    /// The tool or the arguments have changed since they were approved.
+    Changed,
+    /// A hook asked for it.
+    Hook,
 }
 
 /// A person's answer about one [`Pending`] call.

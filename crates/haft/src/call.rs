@@ -1,19 +1,17 @@
 //! A model's request for a tool, and its result.
 
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::{borrow::Cow, fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Content, text::json};
-
-/// Well below serde_json's limit of 128, so that a stored run can always be read back.
-const MAX_DEPTH: usize = 64;
-/// The tool through which a model calls those that it found by searching.
-pub(crate) const WRAPPER: &str = "call_tool";
+use crate::{
+    Content,
+    text::{Unreadable, check_depth, parse_exactly},
+};
 
 /// A model's request to run a tool. Nothing in it has been checked yet.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ToolCall {
     /// The provider's id, which may be empty or reused. [`CallId`] is what identifies a call.
     pub id: String,
@@ -24,9 +22,6 @@ pub struct ToolCall {
     /// Why the arguments could not be read. Such a call never runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub malformed: Option<String>,
-    /// Whether the model made it through `call_tool`. See [`Search`](crate::Search).
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub wrapped: bool,
 }
 
 impl ToolCall {
@@ -46,41 +41,8 @@ impl ToolCall {
             Ok(arguments) => (arguments, None),
             Err(reason) => (Value::Object(Map::new()), Some(reason)),
         };
-        Self { id: String::new(), name, arguments, malformed, wrapped: false }
+        Self { id: String::new(), name, arguments, malformed }
     }
-
-    /// The call as it belongs in a history: inside `call_tool`, if the model made it that way.
-    pub fn as_made(&self) -> Cow<'_, Self> {
-        if !self.wrapped {
-            return Cow::Borrowed(self);
-        }
-        let arguments = serde_json::json!({"name": self.name, "arguments": self.arguments});
-        Cow::Owned(Self { name: WRAPPER.into(), arguments, wrapped: false, ..self.clone() })
-    }
-
-    /// The call inside this one, if this is a well-formed call of `call_tool`.
-    pub(crate) fn unwrapped(&self) -> Option<Self> {
-        let outer = self.arguments.as_object().filter(|_| self.name == WRAPPER)?;
-        let name = outer.get("name")?.as_str()?;
-        outer.keys().all(|key| key == "name" || key == "arguments").then(|| {
-            let inner = Self::new(name, outer.get("arguments").cloned().unwrap_or_default());
-            Self { id: self.id.clone(), wrapped: true, ..inner }
-        })
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Unreadable {
-    #[error("they are not valid JSON ({0})")]
-    Syntax(#[from] serde_json::Error),
-    #[error(transparent)]
-    Unfit(#[from] json::Unfit),
-}
-
-/// Parses JSON that a model wrote, unless that would change a number or cost too much.
-pub(crate) fn parse_exactly(text: &str) -> Result<Value, Unreadable> {
-    json::check(text)?;
-    Ok(serde_json::from_str(text)?)
 }
 
 pub(crate) fn parse_arguments(text: &str) -> Result<Value, Unreadable> {
@@ -103,20 +65,6 @@ fn into_object(value: Value) -> Result<Value, String> {
         return Err(format!("they must be a JSON object, not {}", crate::text::preview(&value)));
     }
     check_depth(&value).map(|()| value)
-}
-
-pub(crate) fn check_depth(value: &Value) -> Result<(), String> {
-    let refusal = || format!("the values are nested more than {MAX_DEPTH} levels deep");
-    is_within_depth(value, MAX_DEPTH).then_some(()).ok_or_else(refusal)
-}
-
-fn is_within_depth(value: &Value, depth: usize) -> bool {
-    let fits = |inner| is_within_depth(inner, depth - 1);
-    match value {
-        Value::Array(items) => depth > 0 && items.iter().all(fits),
-        Value::Object(fields) => depth > 0 && fields.values().all(fits),
-        _ => true,
-    }
 }
 
 /// A call's place in a run, written `2.1` for the first call of the second round.
@@ -144,6 +92,15 @@ impl fmt::Display for CallId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.round, self.position)
     }
+}
+
+/// One call of one run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallRef {
+    /// The run's id.
+    pub run: Arc<str>,
+    /// The call's place in it.
+    pub call: CallId,
 }
 
 /// Text that is not a [`CallId`].
@@ -179,11 +136,15 @@ impl From<CallId> for String {
 
 /// What the model is told about one call.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolResult {
     /// Never empty.
     pub content: Vec<Content>,
     /// How the call ended.
     pub outcome: Outcome,
+    /// Why not, if the outcome is [`NotRun`](Outcome::NotRun).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<NotRunCause>,
 }
 
 impl ToolResult {
@@ -197,7 +158,16 @@ impl ToolResult {
 
     /// A result that is one piece of text.
     pub fn new(outcome: Outcome, text: impl Into<String>) -> Self {
-        Self { content: vec![Content::Text(text.into())], outcome }
+        Self::with_content(outcome, vec![Content::Text(text.into())])
+    }
+
+    /// A result of several pieces.
+    pub fn with_content(outcome: Outcome, content: Vec<Content>) -> Self {
+        Self { content, outcome, cause: None }
+    }
+
+    pub(crate) fn not_run(cause: NotRunCause, text: impl Into<String>) -> Self {
+        Self { cause: Some(cause), ..Self::new(Outcome::NotRun, text) }
     }
 
     /// Whether the call did anything but succeed.
@@ -205,7 +175,7 @@ impl ToolResult {
         self.outcome != Outcome::Succeeded
     }
 
-    /// The text, without any images.
+    /// The text, without any images or PDFs.
     pub fn text(&self) -> Cow<'_, str> {
         Content::join_text(&self.content)
     }
@@ -222,10 +192,35 @@ pub enum Outcome {
     Failed,
     /// A write was cut short, and may or may not have taken effect.
     Unknown,
-    /// The tool did not run: an unknown name, invalid arguments, or an earlier failure.
+    /// The tool did not run: [`ToolResult::cause`] says why.
     NotRun,
     /// A person refused the call.
     Denied,
     /// The call needs approval, and there was nobody to ask.
     Unapproved,
+}
+
+/// Why a call did not run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum NotRunCause {
+    /// The caller has no tool of this name.
+    UnknownTool,
+    /// The arguments break the tool's schema.
+    InvalidArguments,
+    /// The arguments of a write hold the mask of a secret.
+    MaskedArguments,
+    /// An earlier write of the same reply did not succeed.
+    EarlierWriteFailed,
+    /// An earlier write was cut short, and is still at work.
+    EarlierWriteRunning,
+    /// The model may make only one call in a reply.
+    NotParallel,
+    /// It gave a structured output that was not accepted.
+    OutputRejected,
+    /// A hook refused it.
+    Hook,
+    /// The run was stopped first.
+    RunStopped,
 }

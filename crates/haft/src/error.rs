@@ -1,6 +1,9 @@
 //! Errors of setting up.
 
-use crate::schema::{Problems, SchemaError};
+use crate::{
+    schema::{Problems, SchemaError},
+    text::SecretsError,
+};
 
 /// Why a toolbox, agent or provider could not be built.
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +23,9 @@ pub enum BuildError {
         /// The environment variable that should hold it.
         variable: &'static str,
     },
+    /// The secrets cannot be masked.
+    #[error(transparent)]
+    Secrets(#[from] SecretsError),
     /// Any other setting is wrong.
     #[error("{0}")]
     Setting(String),

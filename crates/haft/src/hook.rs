@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{CallId, Definition, Run, Scope, ToolChoice, ToolError, ToolResult};
+use crate::{CallId, Definition, Reply, Run, Scope, ToolChoice, ToolError, ToolResult};
 
 /// Watches and steers runs. Every method does nothing by default.
 ///
@@ -14,6 +14,18 @@ use crate::{CallId, Definition, Run, Scope, ToolChoice, ToolError, ToolResult};
 pub trait Hook: Send + Sync + 'static {
     /// Runs before each request to the model, and may change it.
     async fn before_request(&self, run: &Run, next: &mut NextRequest) {}
+
+    /// Runs after a reply has been kept, and before any of its writes. An error stops the run,
+    /// with that as the reason, and the reply's calls get no other result.
+    async fn after_reply(&self, run: &Run, reply: &Reply) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Gives a reason to ask a person about a valid call that would otherwise run unasked. It may
+    /// be consulted more than once for one call.
+    fn reason_to_ask(&self, call: &CheckedCall<'_>) -> Option<String> {
+        None
+    }
 
     /// Runs before a tool does. An error keeps it from running, and becomes the result.
     async fn before_call(&self, call: &CheckedCall<'_>) -> Result<(), ToolError> {
@@ -36,9 +48,13 @@ pub struct NextRequest {
     pub note: Option<String>,
     /// Whether a stranger may have written any of the note, as with retrieved documents.
     pub note_is_untrusted: bool,
+    /// Names other untrusted text that the model will see. See [`Run::mark_untrusted`].
+    pub untrusted_source: Option<String>,
+    /// Stops the run in place of the request, with this as the reason.
+    pub stop: Option<String>,
 }
 
-/// A call that passed the gate.
+/// A call whose arguments are valid.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct CheckedCall<'a> {

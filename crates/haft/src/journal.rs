@@ -20,6 +20,17 @@ pub trait Journal: Send {
     fn save_in_background(&mut self, _run: &Run) {}
 }
 
+#[async_trait]
+impl<J: Journal + ?Sized> Journal for &mut J {
+    async fn save(&mut self, run: &Run, durability: Durability) -> Result<(), JournalError> {
+        J::save(self, run, durability).await
+    }
+
+    fn save_in_background(&mut self, run: &Run) {
+        J::save_in_background(self, run);
+    }
+}
+
 /// What stored records must survive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {

@@ -30,11 +30,11 @@
 mod agent;
 mod approval;
 mod call;
+mod content;
 mod error;
 mod event;
 mod hook;
 pub mod http;
-mod image;
 pub mod journal;
 mod message;
 pub mod model;
@@ -49,14 +49,16 @@ mod structured;
 pub mod text;
 mod tool;
 mod toolbox;
+mod toolset;
 mod trace;
 
-pub use agent::{Agent, AgentBuilder, Answer, Driver, Extract, Next, RunError};
-pub use approval::{Approver, Decision, Pending};
+pub use agent::{Agent, AgentBuilder, Answer, Driver, EventStream, Extract, RunError};
+pub use approval::{Approver, AskCause, Decision, Pending};
 pub use async_trait::async_trait;
-pub use call::{CallId, Outcome, ParseCallIdError, ToolCall, ToolResult};
+pub use call::{CallId, CallRef, NotRunCause, Outcome, ParseCallIdError, ToolCall, ToolResult};
+pub use content::{Content, Image, Pdf, Prompt};
 pub use error::{BuildError, ToolFault};
-pub use event::Event;
+pub use event::{Event, NumberedEvent};
 /// Turns a function into a [`Tool`]: the schema comes from its parameters, and the description
 /// from its doc comment.
 ///
@@ -84,7 +86,7 @@ pub use event::Event;
 /// ```
 ///
 /// The function becomes `fn() -> Tool`. Pass its name to a builder's `tool`, or call it to
-/// change its settings first.
+/// change its settings first, or to [`call`](Tool::call) it in a test.
 ///
 /// - **Options.** One of `read`, `write` and `destructive` is required. `outbound`, and
 ///   `untrusted`, `name`, `roles`, `examples`, `returns`, `timeout`, `max_output`, `cache`,
@@ -98,19 +100,21 @@ pub use event::Event;
 ///   stopped from outside, so a slow one should watch its [`CancellationToken`].
 pub use haft_macros::tool;
 pub use hook::{CheckedCall, Hook, NextRequest};
-pub use image::Image;
-pub use message::{Content, Message, Native, Prompt, Reply};
+pub use message::{Message, Native, Reply};
 pub use model::{Model, ToolChoice, Usage};
 pub use provider::{Anthropic, Gemini, Ollama, OpenAi, OpenAiChat, Provider};
-pub use run::{Limits, Run, Stop, StopReason};
+pub use run::{Limits, Next, Run, Stop, StopReason};
 pub use schemars;
 pub use scope::{Caller, Scope, State};
 pub use serde_json::{Value, json};
 pub use structured::{OutputFault, OutputMode, OutputSchema};
 pub use text::Secrets;
 pub use tokio_util::sync::CancellationToken;
-pub use tool::{Context, Definition, Effect, IntoTool, Output, Payload, Progress, Tool, ToolError};
-pub use toolbox::{Search, Session, Toolbox, ToolboxBuilder};
+pub use tool::{
+    Capture, Context, Definition, Effect, IntoTool, Output, Payload, Progress, Tool, ToolError,
+};
+pub use toolbox::{Session, Toolbox, ToolboxBuilder};
+pub use toolset::{Candidate, Search, ToolList, ToolSet};
 
 #[doc(hidden)]
 pub mod __private {

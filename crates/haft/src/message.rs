@@ -1,16 +1,17 @@
 //! The conversation, in a form that belongs to no provider.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Image, ToolCall, ToolResult};
+use crate::{Content, ToolCall, ToolResult};
 
 /// One step of a conversation.
 ///
 /// A reply and the results of its calls are one value, so a history cannot hold a call without
 /// a result, or a result without a call.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Message {
     /// What the user said, or a note from the runtime to the model.
     User(Arc<[Content]>),
@@ -24,15 +25,26 @@ pub enum Message {
 }
 
 impl Message {
-    pub(crate) fn has_images(&self) -> bool {
-        let has_one = |content: &[Content]| content.iter().any(|piece| piece.as_image().is_some());
+    pub(crate) fn has_attachments(&self) -> bool {
+        let has_one = |content: &[Content]| content.iter().any(Content::is_attachment);
         match self {
             Self::User(content) => has_one(content),
             Self::Model { results, .. } => results.iter().any(|result| has_one(&result.content)),
         }
     }
 
-    /// Each of a reply's calls with its result. A user's message has none.
+    /// Whether the two are clones of one message, which is quicker to tell than equality.
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::User(ours), Self::User(theirs)) => Arc::ptr_eq(ours, theirs),
+            (Self::Model { reply, results }, Self::Model { reply: theirs, results: others }) => {
+                Arc::ptr_eq(reply, theirs) && results == others
+            }
+            _ => false,
+        }
+    }
+
+    /// Each of a reply's calls, as the model made it, with its result. A user's message has none.
     pub fn calls_and_results(&self) -> impl Iterator<Item = (&ToolCall, &ToolResult)> {
         let (calls, results): (&[_], &[_]) = match self {
             Self::User(_) => (&[], &[]),
@@ -42,97 +54,8 @@ impl Message {
     }
 }
 
-/// A piece of a prompt or of a tool's result.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Content {
-    /// Plain text, or JSON as text.
-    Text(String),
-    /// A picture.
-    Image(Image),
-}
-
-impl Content {
-    /// The text, unless this is an image.
-    pub fn as_text(&self) -> Option<&str> {
-        match self {
-            Self::Text(text) => Some(text),
-            Self::Image(_) => None,
-        }
-    }
-
-    /// The image, if this is one.
-    pub fn as_image(&self) -> Option<&Image> {
-        match self {
-            Self::Text(_) => None,
-            Self::Image(image) => Some(image),
-        }
-    }
-
-    pub(crate) fn is_blank(&self) -> bool {
-        self.as_text().is_some_and(|text| text.trim_start().is_empty())
-    }
-
-    /// Mends an image, or replaces it with a note if providers would refuse it.
-    pub(crate) fn make_sendable(&mut self) {
-        if let Self::Image(image) = self
-            && let Err(why) = image.mend()
-        {
-            *self = format!("[An image was left out: {why}.]").into();
-        }
-    }
-
-    /// The text pieces, one to a line.
-    pub fn join_text(content: &[Self]) -> Cow<'_, str> {
-        match content {
-            [Self::Text(text)] => text.into(),
-            _ => content.iter().filter_map(Self::as_text).collect::<Vec<_>>().join("\n").into(),
-        }
-    }
-}
-
-impl<T: Into<String>> From<T> for Content {
-    fn from(text: T) -> Self {
-        Self::Text(text.into())
-    }
-}
-
-impl From<Image> for Content {
-    fn from(image: Image) -> Self {
-        Self::Image(image)
-    }
-}
-
-/// What begins a user turn. Text and images convert to one that counts as the user's own.
-#[derive(Clone, Debug)]
-pub struct Prompt {
-    pub(crate) content: Vec<Content>,
-    pub(crate) untrusted: bool,
-}
-
-impl Prompt {
-    /// A prompt that a stranger may have written, such as an email. Once the model has seen it,
-    /// its writes and outbound calls need approval.
-    pub fn untrusted(prompt: impl Into<Self>) -> Self {
-        Self { untrusted: true, ..prompt.into() }
-    }
-
-    /// Adds a piece, such as an image.
-    #[must_use]
-    pub fn and(mut self, piece: impl Into<Content>) -> Self {
-        self.content.push(piece.into());
-        self
-    }
-}
-
-impl<T: Into<Content>> From<T> for Prompt {
-    fn from(piece: T) -> Self {
-        Self { content: vec![piece.into()], untrusted: false }
-    }
-}
-
 /// One reply of a model.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reply {
     /// What it said to the user.
@@ -162,7 +85,7 @@ impl Reply {
 
 /// A reply in its provider's own form, with thinking, signatures and unknown blocks. It goes
 /// back to that provider untouched, and to no other.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Native {
     /// The dialect and host that wrote it, such as `anthropic@api.anthropic.com`.
     pub origin: Arc<str>,

@@ -57,8 +57,10 @@ pub const FORCED_CHOICE: &[&str] = &[
     "function calling mode", "functioncallingconfig",
 ];
 pub const FORMAT: &[&str] = &["format", "output_config", "schema", "structured output", "mime"];
-pub const IMAGES: &[&str] =
-    &["image", "vision", "multimodal", "multi-modal", "inline_data", "inlinedata", "must be a string"];
+pub const ATTACHMENTS: &[&str] = &[
+    "image", "vision", "multimodal", "multi-modal", "inline_data", "inlinedata", "must be a string",
+    "pdf", "document", "file", "content[].type", "content type",
+];
 /// The server no longer takes its own earlier blocks.
 pub const OWN_BLOCKS: &[&str] = &[
     "signature", "thinking", "encrypted", "reasoning", "block", "messages.", "messages[", "input[",

@@ -100,6 +100,18 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// A scope outside any run, for [calling a tool](crate::Tool::call) directly.
+    pub fn new(caller: Caller) -> Self {
+        Self { run: new_run_id(), caller: caller.into(), states: States::default() }
+    }
+
+    /// Adds a [`State`].
+    #[must_use]
+    pub fn with_state<T: Send + Sync + 'static>(mut self, state: T) -> Self {
+        self.states.insert(state);
+        self
+    }
+
     /// The run's id.
     pub fn run_id(&self) -> &str {
         &self.run
@@ -114,4 +126,9 @@ impl Scope {
     pub fn state<T: Send + Sync + 'static>(&self) -> Option<State<T>> {
         Arc::clone(self.states.find(TypeId::of::<T>())?).downcast().ok().map(State)
     }
+}
+
+pub(crate) fn new_run_id() -> Arc<str> {
+    let id = getrandom::u64().unwrap_or_else(|_| fastrand::u64(..));
+    format!("{id:016x}").into()
 }

@@ -37,8 +37,9 @@ pub struct OutputSchema {
 
 struct Format {
     schema: Schema,
-    /// The schema inside an object, if it is not an object's.
-    wrapped: Option<Value>,
+    /// The schema as the model is shown it, which is always an object's.
+    shown: Arc<Value>,
+    is_wrapped: bool,
     /// Each offer that is in use, and the same with the output tool added.
     offers: Mutex<Vec<(Weak<Offer>, Arc<Offer>)>>,
 }
@@ -82,7 +83,9 @@ impl OutputSchema {
         let is_object = walk::Types::allowed_by(&schema, &schema) == walk::Types::OBJECT
             && ["anyOf", "oneOf"].iter().all(|keyword| schema.get(keyword).is_none());
         let wrapped = (!is_object).then(|| wrap(schema.clone()));
-        let format = Format { schema: Schema::new(schema)?, wrapped, offers: Mutex::default() };
+        let schema = Schema::new(schema)?;
+        let shown = Arc::new(wrapped.unwrap_or_else(|| schema.json().clone()));
+        let format = Format { schema, shown, is_wrapped: !is_object, offers: Mutex::default() };
         Ok(Self { format: format.into(), checks: Vec::new(), mode: OutputMode::Auto, retries: 2 })
     }
 
@@ -113,8 +116,8 @@ impl OutputSchema {
     }
 
     /// The schema as the model is shown it.
-    pub(crate) fn shown(&self) -> &Value {
-        self.format.wrapped.as_ref().unwrap_or(self.format.schema.json())
+    pub(crate) fn shown(&self) -> &Arc<Value> {
+        &self.format.shown
     }
 
     /// `offer` with the output tool as its last.
@@ -129,10 +132,14 @@ impl OutputSchema {
         while offer.has(&name) {
             name.push('_');
         }
-        let tool =
-            Definition::new(name, TOOL_DESCRIPTION.into(), Effect::Read, self.shown().clone());
+        let tool = Definition::new(
+            name,
+            TOOL_DESCRIPTION.into(),
+            Effect::Read,
+            Value::clone(self.shown()),
+        );
         let tools = [offer.definitions(), &[Arc::new(tool)]].concat();
-        let extended = Arc::new(Offer::new(tools, Vec::new()));
+        let extended = Arc::new(Offer::new(tools));
         offers.retain(|(base, _)| base.strong_count() > 0);
         offers.push((Arc::downgrade(offer), extended.clone()));
         extended
@@ -145,7 +152,7 @@ impl OutputSchema {
             None => parse_text(&reply.text),
         }
         .map_err(|why| OutputFault::Syntactic(format!("- the values cannot be read: {why}")))?;
-        if self.format.wrapped.is_some()
+        if self.format.is_wrapped
             && value.as_object().is_some_and(|object| object.len() == 1)
             && let Some(inner) = value.get_mut(WRAPPER_KEY)
         {
@@ -168,8 +175,8 @@ fn parse_text(text: &str) -> Result<Value, String> {
     let text = text.trim();
     let fenced = || text.strip_prefix("```")?.trim_start_matches("json").strip_suffix("```");
     let value =
-        crate::call::parse_exactly(fenced().unwrap_or(text)).map_err(|error| error.to_string())?;
-    crate::call::check_depth(&value).map(|()| value)
+        crate::text::parse_exactly(fenced().unwrap_or(text)).map_err(|error| error.to_string())?;
+    crate::text::check_depth(&value).map(|()| value)
 }
 
 /// Puts a schema under one key of an object. Its definitions stay at the root, where strict

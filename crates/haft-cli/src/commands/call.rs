@@ -30,13 +30,13 @@ pub async fn call(Call { tool, arguments, file, identity, allow, format }: Call)
     toolbox.submit_without_model([call], &mut run);
     let cancellation = CancellationToken::new();
     let driver =
-        toolbox.drive(&mut run).unattended().on_event(show).cancel_on(cancellation.clone());
+        toolbox.drive(&mut run).refuse_unapproved().on_event(show).cancel_on(cancellation.clone());
     let (stop, signal) = signals.cancelling(&cancellation, driver.into_future()).await;
     let result =
         run.calls().find_map(|(.., result)| result).ok_or_else(|| Failure::failed(stop))?;
     if format.json {
         report::add_result(&mut entry, result);
-        terminal::print_json(&entry)?;
+        terminal::print_json(entry)?;
     } else {
         terminal::print_data(&result.text())?;
     }

@@ -5,11 +5,11 @@ use std::path::Path;
 use haft::{Run, provider::Api};
 use haft_diagnose::{
     Error, Finding, Severity,
-    check::{Conversation, request_of},
+    check::{Conversation, dialect_of, request_of},
     locate,
 };
 
-use super::export::request_body;
+use super::export::next_body;
 use crate::{
     arguments::Check,
     failure::{Exit, Failure, Result},
@@ -24,8 +24,8 @@ pub async fn check(Check { input, fix, dialect, model, format }: Check) -> Resul
     let conversation = match Conversation::parse(&text, dialect) {
         // A run that an application serialised.
         Err(Error::NoConversation) if let Ok(run) = serde_json::from_str::<Run>(&text) => {
-            text = request_of(&run, &[], dialect.unwrap_or(Api::OpenAiChat))
-                .map_err(Failure::failed)?;
+            let api = dialect.or_else(|| dialect_of(&run)).unwrap_or(Api::OpenAiChat);
+            text = request_of(&run, api, "model", &[]).map_err(Failure::failed)?;
             Conversation::parse(&text, dialect)
         }
         conversation => conversation,
@@ -68,7 +68,7 @@ async fn read(input: &Path, dialect: Option<Api>) -> Result<(String, Option<Run>
     };
     with_store(async |store| {
         let run = store.load(&store.find(id).await?).await?;
-        Ok((request_body(store, id, dialect).await?, Some(run)))
+        Ok((next_body(store, &run, dialect).await?, Some(run)))
     })
     .await
 }

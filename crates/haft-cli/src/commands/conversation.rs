@@ -44,7 +44,8 @@ impl Conversation {
         format: Format,
     ) -> Result<Self> {
         let prepared = setup.prepare(manifest)?;
-        let (run, journal) = store.resume(id, prepared.secrets.clone()).await?;
+        let (mut run, journal) = store.resume(id, prepared.secrets.clone()).await?;
+        run.resume();
         Ok(Self { run, signals: Signals::listen()?, terminated: false, prepared, journal, format })
     }
 

@@ -62,8 +62,8 @@ pub async fn execute(command: Command) -> Result {
         Command::Show { run, format } => {
             with_store(async |store| stored::show(store, &run, format).await).await
         }
-        Command::Export { run, dialect } => {
-            with_store(async |store| export::export(store, &run, dialect).await).await
+        Command::Export { run, dialect, request } => {
+            with_store(async |store| export::export(store, &run, dialect, request).await).await
         }
         Command::Delete { runs, older_than } => {
             with_store(async |store| stored::delete(store, &runs, older_than).await).await

@@ -31,9 +31,9 @@ impl Outcome<'_> {
             _ if self.format.json => {
                 let mut object = report::run(self.run);
                 object["stop"] = haft::json!(stop.reason);
-                terminal::print_json(&object)
+                terminal::print_json(object)
             }
-            Some(output) => terminal::print_json(output),
+            Some(output) => terminal::print_json(output.clone()),
             None if is_answer && self.prints_text && !text.is_empty() => {
                 terminal::print_data(&text)
             }

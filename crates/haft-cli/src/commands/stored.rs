@@ -28,7 +28,7 @@ pub async fn list(store: &Store, limit: u32, format: Format) -> Result {
                 }
             }
         }
-        terminal::print_json(&runs.into())?;
+        terminal::print_json(runs.into())?;
     } else if summaries.is_empty() {
         terminal::note(format_args!("no runs are stored yet"));
     } else {
@@ -56,7 +56,7 @@ fn row(Summary { id, started_at, prompt, stop, rounds, .. }: &Summary) -> String
 pub async fn show(store: &Store, id: &str, format: Format) -> Result {
     let run = store.load(&store.find(id).await?).await?;
     match format.json {
-        true => terminal::print_json(&report::run(&run))?,
+        true => terminal::print_json(report::run(&run))?,
         false => terminal::print(&transcript(&run))?,
     }
     Ok(Exit::Done)

@@ -24,7 +24,7 @@ pub async fn tools(
         None => toolbox.available(&session),
     };
     if format.json {
-        terminal::print_json(&tools.iter().map(|tool| as_json(tool)).collect())?;
+        terminal::print_json(tools.iter().map(|tool| as_json(tool)).collect())?;
     } else if tools.is_empty() {
         let note = match search {
             Some(_) => "no tool has any of these words in its definition",

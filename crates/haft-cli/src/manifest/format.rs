@@ -39,6 +39,7 @@ macro_rules! with_settings {
 }
 
 /// What any tool may set.
+#[derive(Clone)]
 pub struct Settings {
     pub timeout: Option<Interval>,
     pub max_output: Option<usize>,

@@ -31,7 +31,7 @@ pub struct Imported {
 }
 
 /// The tools that the user has switched on or off in their client.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Switches {
     include_tools: Option<Vec<String>>,

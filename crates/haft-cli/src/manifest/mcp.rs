@@ -1,11 +1,11 @@
 //! Starts the servers that `[mcp.NAME]` tables declare, and settles which tools they give.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use futures_util::future::try_join_all;
-use globset::{Glob, GlobMatcher};
+use globset::Glob;
 use haft::{
-    Secrets, Tool,
+    Secrets, Tool, ToolSet,
     text::{near_names, quoted},
 };
 use haft_mcp::{Client, Command, Connected, SetAside};
@@ -17,6 +17,7 @@ use super::{
     fault::{At, Fault, Span},
     format::{Mcp, Text},
     imported::{Imported, Switches},
+    selection::{Override, Pattern, Selection},
     tool::command_binding,
 };
 use crate::terminal;
@@ -41,6 +42,7 @@ impl Loader {
         mut tables: IndexMap<Text, Mcp>,
         imported: Vec<Imported>,
         tools: &mut Chosen,
+        live: &mut Vec<Arc<dyn ToolSet>>,
     ) -> Result<Vec<(SetAside, Span)>, Fault> {
         let mut servers = Vec::new();
         // An entry's fault costs that server alone, unless nothing else would be left.
@@ -104,7 +106,7 @@ impl Loader {
             tools.iter().map(|(tool, _)| tool.definition().name.clone()).collect();
         let mut all_set_aside = Vec::new();
         for (server, connected) in servers.iter().zip(connected) {
-            let mut connected = match connected {
+            let connected = match connected {
                 Ok(connected) => connected,
                 Err(fault) if server.is_only_listed => {
                     skipped.push(fault);
@@ -115,8 +117,16 @@ impl Loader {
                     continue;
                 }
             };
-            let loosened = std::mem::take(&mut connected.loosened);
-            let (chosen, set_aside) = server.choose(connected)?;
+            let selection = server.selection(&connected)?;
+            let Connected { tools: listed, mut set_aside, loosened, live: changing, .. } =
+                connected;
+            let chosen: Chosen = listed.into_iter().filter_map(|it| selection.apply(it)).collect();
+            set_aside.retain(|tool| selection.wants(&tool.name));
+            let taken = names.clone();
+            live.push(Arc::new(changing.filter_map(move |tool| {
+                let (tool, _) = selection.apply(tool)?;
+                (!taken.contains(&tool.definition().name)).then_some(tool)
+            })));
             for part in loosened {
                 if chosen.iter().any(|(tool, _)| tool.definition().name == part.name) {
                     terminal::note(format_args!("{part}"));
@@ -187,67 +197,35 @@ impl Declared {
         }
     }
 
-    fn choose(
-        &self,
-        Connected { tools, mut set_aside, .. }: Connected,
-    ) -> Result<(Chosen, Vec<SetAside>), Fault> {
-        let usable = tools.iter().map(|tool| tool.definition().name.as_str());
+    fn selection(&self, connected: &Connected) -> Result<Selection, Fault> {
+        let usable = connected.tools.iter().map(|tool| tool.definition().name.as_str());
         let listed: Vec<_> =
-            usable.chain(set_aside.iter().map(|tool| tool.name.as_str())).collect();
-        let patterns = |globs: &mut dyn Iterator<Item = &Text>| {
-            globs.map(|glob| self.pattern(glob, &listed)).collect::<Result<Vec<_>, _>>()
+            usable.chain(connected.set_aside.iter().map(|tool| tool.name.as_str())).collect();
+        let patterns = |globs: &[Text]| -> Result<Vec<_>, Fault> {
+            globs.iter().map(|glob| self.pattern(glob, &listed)).collect()
         };
-        let include =
-            self.table.include.as_ref().map(|globs| patterns(&mut globs.iter())).transpose()?;
-        let exclude = patterns(&mut self.table.exclude.iter())?;
-        let overrides = patterns(&mut self.table.tools.keys())?;
-        let wanted = |name: &str| {
-            let any =
-                |patterns: &Vec<Pattern>| patterns.iter().any(|pattern| pattern.matches(name));
-            include.as_ref().is_none_or(any)
-                && !any(&exclude)
-                && self.switches.allow(&name[self.name.get_ref().len() + 1..])
-        };
-
-        let mut chosen = Vec::new();
-        for mut tool in tools.into_iter().filter(|tool| wanted(&tool.definition().name)) {
-            let (name, mut span) = (tool.definition().name.clone(), self.name.span());
-            let own = overrides
-                .iter()
-                .zip(&self.table.tools)
-                .filter(|(pattern, _)| pattern.matches(&name));
-            let effect = own
-                .clone()
-                .filter_map(|(_, (_, own))| own.effect)
-                .next_back()
-                .or(self.table.effect);
-            tool = effect.iter().fold(tool, |tool, effect| tool.effect(effect.0));
-            let mut shared = self.table.settings();
-            if tool.definition().effect != haft::Effect::Read {
-                (shared.cache, shared.retries) = (None, None);
-            }
-            tool = shared.apply(tool.binding(&self.binding));
-            for (_, (key, own)) in own {
-                (tool, span) = (own.settings().apply(tool), key.span());
-                tool = own
-                    .description
-                    .as_ref()
-                    .map(shown)
-                    .transpose()?
-                    .into_iter()
-                    .fold(tool, Tool::description);
-                tool = own
-                    .examples
-                    .as_ref()
-                    .map(shown_json)
-                    .transpose()?
-                    .into_iter()
-                    .fold(tool, Tool::examples);
-            }
-            chosen.push((tool, span));
+        let mut overrides = Vec::new();
+        for (glob, table) in &self.table.tools {
+            overrides.push(Override {
+                pattern: self.pattern(glob, &listed)?,
+                span: glob.span(),
+                effect: table.effect.map(|effect| effect.0),
+                settings: table.settings(),
+                description: table.description.as_ref().map(shown).transpose()?,
+                examples: table.examples.as_ref().map(shown_json).transpose()?,
+            });
         }
-        set_aside.retain(|tool| wanted(&tool.name));
-        Ok((chosen, set_aside))
+        Ok(Selection {
+            prefix: self.name.get_ref().len() + 1,
+            span: self.name.span(),
+            binding: self.binding.clone(),
+            include: self.table.include.as_deref().map(patterns).transpose()?,
+            exclude: patterns(&self.table.exclude)?,
+            switches: self.switches.clone(),
+            effect: self.table.effect.map(|effect| effect.0),
+            settings: self.table.settings(),
+            overrides,
+        })
     }
 
     /// A glob that matches nothing is refused: a slip in `exclude` would leave a tool on offer.
@@ -274,17 +252,5 @@ impl Declared {
             ),
             glob,
         ))
-    }
-}
-
-/// A glob over the server's own names or, if none of those fits, over the names with the prefix.
-struct Pattern {
-    matcher: GlobMatcher,
-    skip: usize,
-}
-
-impl Pattern {
-    fn matches(&self, name: &str) -> bool {
-        self.matcher.is_match(&name[self.skip..])
     }
 }

@@ -9,6 +9,7 @@ mod imported;
 mod lint;
 mod mcp;
 mod protected;
+mod selection;
 mod serve;
 mod services;
 mod tool;
@@ -16,14 +17,14 @@ mod values;
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 pub use environment::Environment;
 use globset::Glob;
 use haft::{
-    BuildError, Caller, Limits, Search, Tool, Toolbox, ToolboxBuilder, Value, provider::Api,
-    text::quoted,
+    BuildError, Caller, Limits, Search, Tool, ToolSet, Toolbox, Value, provider::Api, text::quoted,
 };
 use haft_tools::Protected;
 use indexmap::{IndexMap, IndexSet};
@@ -67,6 +68,10 @@ pub struct Manifest {
     attended: bool,
     /// Each with the place that declares it.
     tools: Vec<(Tool, fault::Span)>,
+    /// How many of those come first, and are no server's.
+    own_tools: usize,
+    /// The rest, as they may change.
+    servers: Vec<Arc<dyn ToolSet>>,
     source: Source,
 }
 
@@ -105,6 +110,8 @@ impl Default for Manifest {
             allow: Vec::new(),
             attended: true,
             tools: Vec::new(),
+            own_tools: 0,
+            servers: Vec::new(),
             source: Source::default(),
         }
     }
@@ -219,7 +226,9 @@ impl Manifest {
         if let Some(files) = &file.files {
             tools.extend(loader.files(files)?.into_iter().map(|tool| (tool, files.span())));
         }
-        let set_aside = loader.add_mcp_tools(file.mcp, imported, &mut tools).await?;
+        let own_tools = tools.len();
+        let mut servers = Vec::new();
+        let set_aside = loader.add_mcp_tools(file.mcp, imported, &mut tools, &mut servers).await?;
         // Not an error, since its tools may be those of an optional server.
         for glob in globs.iter().filter(|glob| !matches_any(glob, &tools)) {
             terminal::note(format_args!("`{glob}`, in `allow` or `keep`, matches no tool"));
@@ -255,6 +264,8 @@ impl Manifest {
             environment: loader.environment.clone(),
             allow: file.allow.into_iter().map(toml::Spanned::into_inner).collect(),
             tools,
+            own_tools,
+            servers,
             source: Source::default(),
         })
     }
@@ -294,9 +305,17 @@ impl Manifest {
         } else {
             Toolbox::builder()
         };
-        let builder = builder.tools(self.tools.iter().map(|(tool, _)| tool.clone()));
-        let builder = self.allow.iter().chain(allow).fold(builder, ToolboxBuilder::allow);
-        let builder = self.search.iter().cloned().fold(builder, ToolboxBuilder::search);
+        let mut builder =
+            builder.tools(self.tools[..self.own_tools].iter().map(|(tool, _)| tool.clone()));
+        for server in &self.servers {
+            builder = builder.tool_set(server.clone());
+        }
+        for glob in self.allow.iter().chain(allow) {
+            builder = builder.allow(glob);
+        }
+        if let Some(search) = &self.search {
+            builder = builder.search(search.clone());
+        }
         builder.secrets(self.environment.secrets()?).build().map_err(|error| {
             let BuildError::Tool { name, .. } = &error else { return error.into() };
             let declared = self.tools.iter().rfind(|(tool, _)| tool.definition().name == *name);

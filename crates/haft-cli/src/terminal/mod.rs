@@ -59,11 +59,11 @@ pub fn print_data(text: &str) -> io::Result<()> {
 }
 
 /// Prints JSON: on one line into a pipe, and indented onto a terminal.
-pub fn print_json(value: &Value) -> io::Result<()> {
-    let mut value = value.clone();
+pub fn print_json(mut value: Value) -> io::Result<()> {
     secrets().mask_json(&mut value);
     let json = if io::stdout().is_terminal() { format!("{value:#}") } else { value.to_string() };
-    write_out(io::stdout(), &format!("{}\n", visible(&json)))
+    write_out(io::stdout(), &visible(&json))?;
+    write_out(io::stdout(), "\n")
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

@@ -65,12 +65,12 @@ impl Progress {
                     brief(&result.text())
                 )
             }
-            Event::Retrying { reason, wait } => format!(
+            Event::Retrying { error, wait } => format!(
                 "{WARNING}↻{WARNING:#} trying again in {}: {}",
                 duration(wait),
-                brief(&reason)
+                brief(&error.to_string())
             ),
-            Event::Discarded { reason } => {
+            Event::Discarded { reason, .. } => {
                 format!("{DIM}· no usable reply: {}{DIM:#}", brief(&reason))
             }
             Event::Stopped(_) => return self.end_line(),

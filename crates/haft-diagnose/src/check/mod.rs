@@ -4,6 +4,8 @@ mod calls;
 mod dialect;
 mod framework;
 mod history;
+mod import;
+mod of_run;
 mod pairing;
 mod placement;
 mod repair;
@@ -11,10 +13,9 @@ mod rules;
 mod shape;
 mod transcript;
 
-use std::sync::Arc;
-
 pub use framework::Framework;
-use haft::{Definition, Run, Value, provider::Api, text::json};
+use haft::{Value, provider::Api, text::json};
+pub use of_run::{dialect_of, request_of};
 pub use transcript::{Kind, Part, Speaker, Transcript};
 
 use crate::{Error, Finding, Listed, spelled, text};
@@ -218,11 +219,4 @@ impl Conversation {
     fn model(&self) -> &str {
         text(&self.settings["model"])
     }
-}
-
-/// The body of the request that would continue a run in this dialect.
-pub fn request_of(run: &Run, tools: &[Arc<Definition>], dialect: Api) -> Result<String, Error> {
-    let failed = |error: &dyn std::fmt::Display| Error::Setting(error.to_string());
-    let provider = dialect.offline().map_err(|error| failed(&error))?;
-    provider.request_body(None, tools, run.messages()).map_err(|error| failed(&error))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use haft::{
     Agent, AgentBuilder, BuildError, Caller, Definition, Model, Next, Run, Search, Stop,
     StopReason, ToolCall, ToolResult, Toolbox, Value,
-    run::{Entry, Record},
+    run::{Entry, Record, Rejection},
     schema,
     text::{near_names, quoted},
 };
@@ -69,7 +69,8 @@ impl Subject {
             let (name, near) = (quoted([name]), near.unwrap_or_default());
             Err(Error::Setting(format!("case `{}` expects {name}, which {lacking}{near}", case.id)))
         };
-        let tools = || self.toolbox.definitions().filter(|tool| tool.is_for(&self.caller));
+        let all: Vec<_> = self.toolbox.definitions().collect();
+        let tools = || all.iter().filter(|tool| tool.is_for(&self.caller));
         for call in case.expect.iter().filter(|_| case.tools.is_none()) {
             let Some(tool) = tools().find(|tool| tool.name == call.name) else {
                 return refuse(
@@ -191,8 +192,7 @@ fn remove_defaults(repaired: &mut Value, given: &Value) {
 
 /// Whether the model tried to call, and wrote nothing that could be read as a call.
 fn botched_a_call(stop: &Stop) -> bool {
-    stop.reason == StopReason::InvalidOutput
-        || stop.reason == StopReason::MaxTokens && stop.detail.contains("inside a call")
+    stop.reason == StopReason::InvalidOutput || stop.rejection == Some(Rejection::CutOffInCall)
 }
 
 /// Whether a reply was cut off where it could not be read as an answer.

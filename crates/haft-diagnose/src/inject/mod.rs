@@ -176,8 +176,10 @@ impl Scene {
 
     /// Haft's own history cannot have such a fault, so it is put into the request's JSON.
     fn damage(&self, wrong_id: Option<&str>) -> Result<Aftermath, Error> {
-        let mut conversation =
-            Conversation::parse(&request_of(&self.run, &[], self.dialect)?, Some(self.dialect))?;
+        let mut conversation = Conversation::parse(
+            &request_of(&self.run, self.dialect, "model", &[])?,
+            Some(self.dialect),
+        )?;
         let start = conversation
             .transcript()
             .parts

@@ -72,7 +72,7 @@ async fn own_requests() -> [(Wire, Value); 4] {
         (
             wire,
             serde_json::from_str(
-                &request_of(&run, &tools, wire.prefix().parse().unwrap()).unwrap(),
+                &request_of(&run, wire.prefix().parse().unwrap(), "model", &tools).unwrap(),
             )
             .unwrap(),
         )

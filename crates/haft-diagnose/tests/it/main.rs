@@ -6,5 +6,6 @@ mod check;
 mod damage;
 mod eval;
 mod frameworks;
+mod import;
 mod lint;
 mod search;

@@ -7,82 +7,65 @@ use indexmap::IndexMap;
 use tokio::sync::Mutex;
 
 use super::Flow;
-use crate::{App, Described, lesson, views::Problem};
+use crate::{App, lesson, views::Problem};
 
 pub const LESSON: &str = "lesson";
 const PASTED: &str = "pasted-";
 const MAX_KEPT: usize = 16;
 
 #[derive(Default)]
-pub struct Cache(Mutex<IndexMap<String, Kept>>);
-
-#[derive(Clone)]
-struct Kept {
-    flow: Arc<Flow>,
-    /// For a stored run, which may go on.
-    described: Option<Result<Described, String>>,
-}
+pub struct Cache(Mutex<IndexMap<String, Arc<Flow>>>);
 
 impl Cache {
-    async fn keep(
-        &self,
-        id: &str,
-        flow: Flow,
-        described: Option<Result<Described, String>>,
-    ) -> Arc<Flow> {
-        let (mut kept, flow) = (self.0.lock().await, Arc::new(flow));
+    async fn keep(&self, id: &str, flow: Flow) -> Arc<Flow> {
+        let flow = Arc::new(flow);
+        let mut kept = self.0.lock().await;
         kept.shift_remove(id);
         // A run can be loaded again, so it makes room before anything that was pasted does.
         if kept.len() == MAX_KEPT {
             let oldest = kept.keys().position(|id| !id.starts_with(PASTED));
             kept.shift_remove_index(oldest.unwrap_or(0));
         }
-        kept.insert(id.into(), Kept { flow: flow.clone(), described });
+        kept.insert(id.into(), flow.clone());
         flow
     }
 
     /// Returns its id.
     pub async fn paste(&self, conversation: Conversation) -> Result<String, Problem> {
         let id = format!("{PASTED}{:08x}", getrandom::u32().map_err(Problem::failed)?);
-        self.keep(&id, Flow::of_conversation(conversation), None).await;
+        self.keep(&id, Flow::of_conversation(conversation)).await;
         Ok(id)
     }
 }
 
 impl App {
     pub async fn flow(&self, id: &str) -> Result<Arc<Flow>, Problem> {
-        let (store, kept) = (&self.inspector.store, self.flows.0.lock().await.get(id).cloned());
-        let (run, described) = match kept {
-            Some(Kept { ref flow, described: Some(described) }) if let Some(run) = &flow.run => {
+        let store = &self.inspector.store;
+        let kept = self.flows.0.lock().await.get(id).cloned();
+        let run = match kept {
+            Some(flow) => {
+                let Some(run) = flow.run.as_ref().filter(|_| id != LESSON) else { return Ok(flow) };
                 if !store.has_more_than(run).await? {
-                    return Ok(flow.clone());
+                    return Ok(flow);
                 }
                 let mut run = run.clone();
                 store.catch_up(&mut run).await?;
-                (run, described)
+                run
             }
-            Some(kept) => return Ok(kept.flow),
-            None if id == LESSON => {
-                let (run, described) = lesson::play().await.map_err(Problem::failed)?;
-                let mut flow = Flow::of_run(run, &Ok(described)).map_err(Problem::failed)?;
-                flow.provenance = "A scripted lesson: the model and the tools are pretended, and all between them is real.".into();
-                return Ok(self.flows.keep(id, flow, None).await);
-            }
-            None => (store.load(id).await?, self.describe(store.setup(id).await?).await),
+            None if id == LESSON => lesson::play().await.map_err(Problem::failed)?,
+            None => store.load(id).await?,
         };
-        let flow = Flow::of_run(run, &described).map_err(Problem::failed)?;
-        Ok(self.flows.keep(id, flow, Some(described)).await)
-    }
-
-    async fn describe(&self, setup: haft::Value) -> Result<Described, String> {
-        match (&self.inspector.host, &self.inspector.tools) {
-            (_, Some(tools)) if setup == crate::views::FROM_A_FORM => {
-                let provider =
-                    haft::provider::Api::Anthropic.offline().map_err(|error| error.to_string())?;
-                Ok(Described { provider, system: String::new(), toolbox: tools.toolbox.clone() })
+        // A call from the form had no request, to record its tools.
+        let form_tools = match &self.inspector.tools {
+            Some(tools) if id != LESSON && store.setup(id).await? == crate::views::FROM_A_FORM => {
+                tools.toolbox.definitions().collect()
             }
-            (Some(host), _) => host.describe(setup).await,
-            (None, _) => Err("the application has not said what they are".into()),
+            _ => Vec::new(),
+        };
+        let mut flow = Flow::of_run(run, form_tools).map_err(Problem::failed)?;
+        if id == LESSON {
+            flow.provenance = "A scripted lesson: the model and the tools are pretended, and all between them is real.".into();
         }
+        Ok(self.flows.keep(id, flow).await)
     }
 }

@@ -1,41 +1,33 @@
 //! Lays a run's records over its conversation: times, tokens, approvals and what was discarded.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use haft::{Decision, Run, StopReason, provider::Api, run::Record};
+use haft::{Decision, Definition, Run, StopReason, provider::Api, run::Record};
 use haft_diagnose::{
     Error,
-    check::{Conversation, request_of},
+    check::{Conversation, dialect_of, request_of},
 };
 
 use super::{Flow, Kind, Step};
-use crate::Described;
 
 impl Flow {
-    pub fn of_run(run: Run, described: &Result<Described, String>) -> Result<Self, Error> {
+    pub fn of_run(run: Run, mut tools: Vec<Arc<Definition>>) -> Result<Self, Error> {
         // A reply joins the history only once all its calls have results.
         let mut closed = run.clone();
         closed.cancel();
-        let body = match described {
-            Ok(described) => described
-                .request_body(&closed)
-                .map_err(|error| Error::Setting(error.to_string()))?,
-            Err(_) => request_of(&closed, &[], Api::Anthropic)?,
-        };
-        let dialect =
-            described.as_ref().map_or(Api::Anthropic, |described| described.provider.api());
+        let dialect = dialect_of(&run).unwrap_or(Api::Anthropic);
+        let body = request_of(&closed, dialect, "model", &tools)?;
         let mut flow = Self::of_conversation(Conversation::parse(&body, Some(dialect))?);
-        flow.provenance = match described {
-            Ok(_) => format!(
-                "Requests are rebuilt in the dialect `{dialect}`, with the system prompt and tools as they are now."
-            ),
-            Err(why) => format!("Requests are rebuilt without their tools: {why}"),
+        flow.provenance = match run.attempts().next_back().and_then(|attempt| attempt.sent()) {
+            Some(latest) => {
+                tools = latest.request.tools.definitions().to_vec();
+                format!(
+                    "Requests are rebuilt in the dialect `{dialect}`, with the system prompt and tools of the run's latest one."
+                )
+            }
+            None => "This run has recorded no request, and so no system prompt or tools.".into(),
         };
-        flow.tools = described
-            .iter()
-            .flat_map(|described| described.toolbox.definitions())
-            .cloned()
-            .collect();
+        flow.tools = tools.into_iter().map(Arc::unwrap_or_clone).collect();
         flow.add_records(&run);
         flow.run = Some(run);
         Ok(flow)
@@ -66,9 +58,13 @@ impl Flow {
                         (turn.usage, turn.time, turn.record) =
                             (Some(*usage), since..entry.at, record);
                         let is_round = matches!(entry.record, Record::Replied { .. });
+                        let calls = match &entry.record {
+                            Record::Replied { resolved: Some(calls), .. } => &calls[..],
+                            _ => &reply.calls,
+                        };
                         for (call, made) in self.calls[turn.calls.clone()]
                             .iter_mut()
-                            .zip(&reply.calls)
+                            .zip(calls)
                             .filter(|_| is_round)
                         {
                             (call.made, call.result, call.is_error) =
@@ -108,6 +104,8 @@ impl Flow {
                 {
                     note((turns, 0), "Stopped", stop.to_string(), None);
                 }
+                // The time of a reply includes that of the attempts before it.
+                Record::Defined(_) | Record::Requested(_) | Record::Failed { .. } => continue,
                 _ => {}
             }
             since = entry.at;

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use haft::{Effect, Tool, Value, json, schema, search::words};
 
 use super::{
-    Connected, Loosened, SetAside,
+    Connected, LiveTools, Loosened, SetAside,
     link::{Endpoint, Link},
 };
 
@@ -15,8 +15,9 @@ const ADDRESS_WORDS: [&str; 8] =
 const ADDRESS_FORMATS: [&str; 5] = ["uri", "url", "iri", "uri-reference", "hostname"];
 
 pub fn tools(link: &Arc<Link>, listed: Vec<Value>) -> Connected {
-    let mut connected =
-        Connected { tools: Vec::new(), set_aside: Vec::new(), loosened: Vec::new() };
+    let mut tools = Vec::new();
+    let mut set_aside = Vec::new();
+    let mut loosened = Vec::new();
     let mut names = HashSet::new();
     for mut listed in listed {
         link.client.secrets.mask_json(&mut listed);
@@ -28,14 +29,14 @@ pub fn tools(link: &Arc<Link>, listed: Vec<Value>) -> Connected {
         });
         match made {
             Ok(tool) => {
-                let loosened = notes.into_iter().map(|note| Loosened { name: name.clone(), note });
-                connected.loosened.extend(loosened);
-                connected.tools.push(tool);
+                let parts = notes.into_iter().map(|note| Loosened { name: name.clone(), note });
+                loosened.extend(parts);
+                tools.push(tool);
             }
-            Err(reason) => connected.set_aside.push(SetAside { name, reason, listed }),
+            Err(reason) => set_aside.push(SetAside { name, reason, listed }),
         }
     }
-    connected
+    Connected { live: LiveTools::new(link.clone(), &tools), tools, set_aside, loosened }
 }
 
 /// Each field is read by itself, so that an odd one costs no other.

@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -11,6 +11,7 @@ use std::{
 
 use haft::{Caller, Context, Progress, Value, text::with_causes};
 use haft_tools::{Command, Service};
+use parking_lot::{Mutex, MutexGuard};
 use reqwest::{
     Url,
     header::{HeaderName, HeaderValue},
@@ -20,6 +21,7 @@ use rmcp::{
     model::{
         ClientCapabilities, ClientConfig, ClientRequest, ErrorCode, ListToolsRequest,
         PaginatedRequestParams, ProgressNotificationParam, ProgressToken, ProtocolVersion,
+        SubscriptionFilter,
     },
     service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService},
     transport::{
@@ -27,7 +29,7 @@ use rmcp::{
         streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
-use tokio_util::io::InspectWriter;
+use tokio_util::{io::InspectWriter, task::AbortOnDropHandle};
 
 use super::{Client, http::ScreenedClient, screen::Screen};
 use crate::{Error, MAX_MESSAGE_BYTES, lines::screened};
@@ -56,15 +58,18 @@ pub struct Connection {
     broken: AtomicBool,
     /// Whether a call has been given up on, and nothing has been heard since.
     pub may_hang: AtomicBool,
+    _subscription: Option<AbortOnDropHandle<()>>,
 }
 
 /// The calls that are under way, by the token that their progress comes with.
-#[derive(Default)]
-pub struct Watchers(Mutex<HashMap<ProgressToken, Context>>);
+pub struct Watchers {
+    calls: Mutex<HashMap<ProgressToken, Context>>,
+    is_stale: Arc<AtomicBool>,
+}
 
 impl Watchers {
     pub fn lock(&self) -> MutexGuard<'_, HashMap<ProgressToken, Context>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.calls.lock()
     }
 }
 
@@ -74,13 +79,21 @@ impl ClientHandler for Watchers {
             .with_protocol_version(ProtocolVersion::V_2025_11_25)
     }
 
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.is_stale.store(true, Relaxed);
+    }
+
     async fn on_progress(
         &self,
-        said: ProgressNotificationParam,
+        report: ProgressNotificationParam,
         _: NotificationContext<RoleClient>,
     ) {
-        if let Some(call) = self.lock().get(&said.progress_token) {
-            call.report(Progress { done: said.progress, total: said.total, message: said.message });
+        if let Some(call) = self.lock().get(&report.progress_token) {
+            call.report(Progress {
+                done: report.progress,
+                total: report.total,
+                message: report.message,
+            });
         }
     }
 }
@@ -91,6 +104,14 @@ impl Link {
         let (connection, listed) = Connection::open(&client).await?;
         let current = Arc::new(Arc::new(connection).into());
         Ok((Self { client, current, is_shared: false.into() }, listed))
+    }
+
+    /// The server's tools as they are now.
+    pub async fn list(&self) -> Result<Vec<Value>, String> {
+        let timeout = self.client.start_timeout;
+        let connection = self.connection(timeout).await.map_err(|error| error.to_string())?;
+        let listing = tokio::time::timeout(timeout, list_tools(&connection.service)).await;
+        listing.map_err(|_| format!("it did not list its tools within {timeout:?}"))?
     }
 
     pub fn note_caller(&self, caller: &Caller) {
@@ -127,18 +148,23 @@ impl Link {
 impl Connection {
     async fn open(client: &Client) -> Result<(Self, Vec<Value>), Error> {
         let mut program = None;
+        let mut subscription = None;
         let opening = async {
             let probing = ClientLifecycleMode::Auto {
                 preferred_versions: vec![ProtocolVersion::V_2026_07_28],
                 legacy_version: Some(ProtocolVersion::V_2025_11_25),
             };
-            let service = match client.endpoint.start(probing, &mut program).await {
+            let service = match client.endpoint.start(client, probing, &mut program).await {
                 Ok(service) => service,
                 // Some older servers crash on the probe, or answer it wrongly.
                 Err(_) => {
-                    client.endpoint.start(ClientLifecycleMode::Initialize, &mut program).await?
+                    client
+                        .endpoint
+                        .start(client, ClientLifecycleMode::Initialize, &mut program)
+                        .await?
                 }
             };
+            subscription = subscribe(&service, client.is_stale.clone()).await;
             // Even a second connection needs the list: it says which arguments go into headers.
             list_tools(&service).await.map(|listed| (service, listed))
         };
@@ -157,6 +183,7 @@ impl Connection {
                     program: program.map(Into::into),
                     broken: false.into(),
                     may_hang: false.into(),
+                    _subscription: subscription,
                 },
                 listed,
             )),
@@ -202,10 +229,12 @@ impl Connection {
 impl Endpoint {
     async fn start(
         &self,
+        client: &Client,
         lifecycle: ClientLifecycleMode,
         program: &mut Option<Service>,
     ) -> Result<RunningService<RoleClient, Watchers>, String> {
         *program = None;
+        let watchers = Watchers { calls: Mutex::default(), is_stale: client.is_stale.clone() };
         let greeted = match self {
             Self::Program(command) => {
                 let started = program.insert(command.start().map_err(|error| error.to_string())?);
@@ -216,7 +245,7 @@ impl Endpoint {
                 let write = InspectWriter::new(write, move |_| writes.note_write());
                 let transport =
                     AsyncRwTransport::new(read, write).with_max_line_length(MAX_MESSAGE_BYTES);
-                Watchers::default().serve_with_lifecycle(transport, lifecycle).await
+                watchers.serve_with_lifecycle(transport, lifecycle).await
             }
             Self::Http { url, headers } => {
                 let client = haft::http::client_for(url).build().map_err(|e| with_causes(&e))?;
@@ -227,7 +256,7 @@ impl Endpoint {
                     .reinit_on_expired_session(false);
                 let transport =
                     StreamableHttpClientTransport::with_client(ScreenedClient::new(client), config);
-                Watchers::default().serve_with_lifecycle(transport, lifecycle).await
+                watchers.serve_with_lifecycle(transport, lifecycle).await
             }
         };
         greeted.map_err(|error| super::call::describe(&error))
@@ -242,6 +271,25 @@ impl Endpoint {
             _ => reason,
         }
     }
+}
+
+/// Since 2026-07-28, a server tells of changes to its list only those who ask.
+async fn subscribe(
+    service: &RunningService<RoleClient, Watchers>,
+    is_stale: Arc<AtomicBool>,
+) -> Option<AbortOnDropHandle<()>> {
+    let server = service.peer_info()?;
+    let may_change = server.capabilities.tools.as_ref()?.list_changed?;
+    if !may_change || server.protocol_version != ProtocolVersion::V_2026_07_28 {
+        return None;
+    }
+    let listening = service.listen(SubscriptionFilter::builder().tools_list_changed().build());
+    let mut subscription = tokio::time::timeout(MAX_PING, listening).await.ok()?.ok()?;
+    Some(AbortOnDropHandle::new(tokio::spawn(async move {
+        while let Ok(Some(_)) = subscription.next().await {
+            is_stale.store(true, Relaxed);
+        }
+    })))
 }
 
 /// As plain JSON, because one malformed tool would keep a typed list from being read at all.

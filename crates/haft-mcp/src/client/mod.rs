@@ -4,10 +4,14 @@ mod call;
 mod http;
 mod import;
 mod link;
+mod live;
 mod output;
 mod screen;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use haft::{Secrets, Tool};
 use haft_tools::Command;
@@ -18,6 +22,7 @@ use reqwest::{
 
 use crate::{Error, log::Log};
 use link::{Endpoint, Link};
+pub use live::LiveTools;
 
 /// How to reach one MCP server.
 ///
@@ -32,6 +37,8 @@ pub struct Client {
     start_timeout: Duration,
     secrets: Secrets,
     log: Log,
+    /// Whether the server may have other tools than it last listed.
+    is_stale: Arc<AtomicBool>,
 }
 
 /// What a server offers.
@@ -40,7 +47,9 @@ pub struct Client {
 pub struct Connected {
     /// The tools that can be used.
     pub tools: Vec<Tool>,
-    /// Those that cannot.
+    /// The same as a set, which follows the server when it says that its list has changed.
+    pub live: LiveTools,
+    /// Those that cannot be used.
     pub set_aside: Vec<SetAside>,
     /// The parts of schemas that cannot be read, and so are not checked.
     pub loosened: Vec<Loosened>,
@@ -109,6 +118,7 @@ impl Client {
             start_timeout: Duration::from_secs(60),
             secrets: Secrets::default(),
             log: Log::default(),
+            is_stale: Arc::default(),
         }
     }
 
@@ -136,7 +146,7 @@ impl Client {
 
     /// Starts or reaches the server, and reads its tools.
     pub async fn connect(self) -> Result<Connected, Error> {
-        let (link, listed) = Link::open(self).await?;
+        let (link, listed) = Link::open(Self { is_stale: Arc::default(), ..self }).await?;
         Ok(import::tools(&Arc::new(link), listed))
     }
 }

@@ -1,6 +1,6 @@
 //! Turns a server's result into what a model is told.
 
-use haft::{Content, Context, Image, Output, Payload, ToolError, Value, json};
+use haft::{Content, Context, Image, Output, Payload, Pdf, ToolError, Value, json};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, ServerResult};
 use serde::Deserialize;
 
@@ -83,6 +83,10 @@ fn for_model(block: ContentBlock) -> Content {
                     Some(media_type) if media_type.starts_with("image/") => {
                         Image { media_type, base64: blob }.into()
                     }
+                    Some(media_type) if media_type.eq_ignore_ascii_case(Pdf::MEDIA_TYPE) => {
+                        let name = uri.rsplit('/').next().unwrap_or_default().into();
+                        Pdf { name, base64: blob }.into()
+                    }
                     _ => format!("[The binary content of {uri} was left out.]").into(),
                 }
             }
@@ -104,6 +108,7 @@ fn repeats(value: &Value, content: &[Content]) -> bool {
             value == text || serde_json::from_str(text).is_ok_and(|read: Value| read == *value)
         }
         Content::Image(image) => value["data"] == image.base64,
+        _ => false,
     };
     let whole = |value| content.iter().any(|piece| says(piece, value));
     let by_item = |value: &Value| {

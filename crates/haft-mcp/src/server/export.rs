@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use haft::{
-    Content, Definition, Effect, Outcome, Run, Stop, StopReason, ToolResult, Value, run::Record,
+    Content, Definition, Effect, NotRunCause, Outcome, Pdf, Run, Stop, StopReason, ToolResult,
+    Value, run::Record,
 };
 use rmcp::{
     ErrorData,
-    model::{CallToolResult, ContentBlock, MetaObject, Tool, ToolAnnotations},
+    model::{CallToolResult, ContentBlock, MetaObject, ResourceContents, Tool, ToolAnnotations},
 };
 use serde::Deserialize;
 
@@ -39,10 +40,7 @@ pub fn result(
     let Some((result, execution)) = finished else {
         return Err(ErrorData::internal_error(format!("the call did not run: {stop}"), None));
     };
-    if result.outcome == Outcome::NotRun
-        && execution.effect.is_none()
-        && stop.reason == StopReason::Answered
-    {
+    if result.cause == Some(NotRunCause::UnknownTool) {
         return Err(ErrorData::invalid_params(result.text().into_owned(), None));
     }
     let payload = execution.payload.as_deref();
@@ -80,6 +78,12 @@ fn block(piece: &Content) -> ContentBlock {
     match piece {
         Content::Text(text) => ContentBlock::text(text),
         Content::Image(image) => ContentBlock::image(&image.base64, &image.media_type),
+        Content::Pdf(pdf) => {
+            let uri = format!("file:///{}", haft::text::url_encode(&pdf.name));
+            let blob = ResourceContents::blob(&pdf.base64, uri).with_mime_type(Pdf::MEDIA_TYPE);
+            ContentBlock::resource(blob)
+        }
+        _ => ContentBlock::text("[A piece of the result has no form in MCP.]"),
     }
 }
 

@@ -1,7 +1,6 @@
 //! Answers one caller's requests.
 
 use std::{
-    collections::HashMap,
     pin::pin,
     sync::{Arc, Weak},
 };
@@ -36,9 +35,6 @@ pub struct Handler {
     this: Weak<Self>,
     server: Server,
     caller: Caller,
-    /// Why the client's model may have seen untrusted text.
-    distrust: Option<String>,
-    by_name: HashMap<String, Definition>,
     doubts: Mutex<Doubts>,
     undelivered: Undelivered,
     paused: Paused,
@@ -48,11 +44,6 @@ pub struct Handler {
 
 impl Handler {
     pub fn new(server: Server, caller: Caller) -> Arc<Self> {
-        let tools = || server.toolbox.definitions().filter(|tool| tool.is_for(&caller));
-        let distrust = tools().find(|tool| tool.untrusted || tool.untrusted_definition);
-        let distrust = distrust
-            .map(|tool| format!("possibly text from `{}`, which this client can call", tool.name));
-        let by_name = tools().map(|tool| (tool.name.clone(), tool.clone())).collect();
         let doubts = server.doubts.get(&caller).cloned().unwrap_or_default();
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
@@ -60,8 +51,6 @@ impl Handler {
             undelivered: Undelivered::default(),
             server,
             caller,
-            distrust,
-            by_name,
             paused: Paused::default(),
             memory: Memory::default(),
             reporter: Reporter::default(),
@@ -72,7 +61,12 @@ impl Handler {
         let mut run = Run::new(self.caller.clone())
             .with_incidental_state(request.peer.clone())
             .with_doubts(&self.doubts.lock());
-        self.distrust.iter().for_each(|source| run.mark_untrusted(source));
+        let is_untrusted = |tool: &Definition| tool.untrusted || tool.untrusted_definition;
+        let found =
+            self.server.toolbox.find_definition(|it| it.is_for(&self.caller) && is_untrusted(it));
+        if let Some(Definition { name, .. }) = found.as_deref() {
+            run.mark_untrusted(format!("possibly text from `{name}`, which this client can call"));
+        }
         self.server.toolbox.submit([call], &mut run);
         run
     }
@@ -86,7 +80,7 @@ impl Handler {
             driver = driver.journal(&mut **journal);
         }
         if !approval::can_ask(request) {
-            driver = driver.unattended();
+            driver = driver.refuse_unapproved();
         }
         match self.reporter.channel(request) {
             Some((listen, forward)) => {
@@ -144,8 +138,12 @@ impl Handler {
         CallToolResult::error(vec![ContentBlock::text(text)]).into()
     }
 
-    fn tool_of(&self, run: &Run) -> Option<&Definition> {
-        run.calls().next().and_then(|(_, call, _)| self.by_name.get(&call.name))
+    fn tool_of(&self, run: &Run) -> Option<Arc<Definition>> {
+        run.calls().next().and_then(|(_, call, _)| self.definition(&call.name))
+    }
+
+    fn definition(&self, name: &str) -> Option<Arc<Definition>> {
+        self.server.toolbox.definition(name).filter(|tool| tool.is_for(&self.caller))
     }
 
     async fn answer(
@@ -169,7 +167,7 @@ impl Handler {
             let Some(pending) = run.pending().next().filter(|_| stop.reason == StopReason::Waiting)
             else {
                 self.doubts.lock().learn_from(&run);
-                return export::result(&run, &stop, self.tool_of(&run)).map(Into::into);
+                return export::result(&run, &stop, self.tool_of(&run).as_deref()).map(Into::into);
             };
             let question = approval::question(pending)?;
             if is_stateless(request) {
@@ -202,6 +200,7 @@ impl ServerHandler for Handler {
                 None,
             ));
         }
+        self.server.toolbox.refresh().await;
         let offered = self.server.toolbox.offered(&Session::new(self.caller.clone()));
         let mut list = ListToolsResult::with_all_items(
             offered.iter().map(|tool| export::tool(tool)).collect(),
@@ -213,15 +212,15 @@ impl ServerHandler for Handler {
 
     async fn set_level(
         &self,
-        wish: rmcp::model::SetLevelRequestParams,
+        params: rmcp::model::SetLevelRequestParams,
         _: Request,
     ) -> Result<(), ErrorData> {
-        self.reporter.set_level(wish.level);
+        self.reporter.set_level(params.level);
         Ok(())
     }
 
     fn get_tool(&self, name: &str) -> Option<Tool> {
-        self.by_name.get(name).map(export::tool)
+        self.definition(name).as_deref().map(export::tool)
     }
 
     async fn call_tool(

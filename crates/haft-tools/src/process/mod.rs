@@ -16,7 +16,7 @@ use std::{
 };
 
 use futures_util::future::{Either, maybe_done, select};
-use haft::{CancellationToken, text::Capture};
+use haft::{CancellationToken, Capture};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::unix::pipe,

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Agent, Inner, Settings};
+use super::{Agent, Inner};
 use crate::{
-    Approver, BuildError, Hook, IntoTool, Limits, Model, Search, Tool, ToolChoice, Toolbox,
-    ToolboxBuilder, text::quoted,
+    Approver, BuildError, Hook, IntoTool, Limits, Model, Search, Secrets, Tool, ToolChoice,
+    ToolSet, Toolbox, ToolboxBuilder, model::RequestOptions, run::Settings, text::quoted,
 };
 
 /// Collects an agent's tools and settings. Made by [`Agent::builder`].
@@ -19,14 +19,9 @@ pub struct AgentBuilder {
 
 impl AgentBuilder {
     pub(super) fn new(model: Box<dyn Model>) -> Self {
-        let settings = Settings {
-            system: None,
-            limits: Limits::default(),
-            tool_choice: ToolChoice::Auto,
-            parallel_calls: true,
-            max_tokens: model.default_max_tokens(),
-            stream: true,
-        };
+        let max_tokens = model.default_max_tokens();
+        let options = RequestOptions { max_tokens, stream: true, ..RequestOptions::default() };
+        let settings = Settings { system: None, limits: Limits::default(), options };
         Self { model, settings, own: None, shared: None }
     }
 
@@ -42,6 +37,16 @@ impl AgentBuilder {
     /// Adds several tools.
     pub fn tools(self, tools: impl IntoIterator<Item = Tool>) -> Self {
         self.with_own(|toolbox| toolbox.tools(tools))
+    }
+
+    /// See [`ToolboxBuilder::tool_set`].
+    pub fn tool_set(self, set: impl ToolSet) -> Self {
+        self.with_own(|toolbox| toolbox.tool_set(set))
+    }
+
+    /// See [`ToolboxBuilder::secrets`].
+    pub fn secrets(self, secrets: Secrets) -> Self {
+        self.with_own(|toolbox| toolbox.secrets(secrets))
     }
 
     /// See [`ToolboxBuilder::state`].
@@ -69,7 +74,7 @@ impl AgentBuilder {
         self.with_own(|toolbox| toolbox.search(search))
     }
 
-    /// Uses a toolbox that is already built, in place of the seven methods above.
+    /// Uses a toolbox that is already built, in place of the methods above.
     pub fn toolbox(self, toolbox: Toolbox) -> Self {
         Self { shared: Some(toolbox), ..self }
     }
@@ -96,25 +101,25 @@ impl AgentBuilder {
     /// The budget of each reply. One that is cut off inside a call is asked for again with
     /// twice as much, at most twice.
     pub fn max_tokens(mut self, tokens: u32) -> Self {
-        self.settings.max_tokens = Some(tokens);
+        self.settings.options.max_tokens = Some(tokens);
         self
     }
 
     /// The choice with which each turn begins. A forced one returns to auto once it is met.
     pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
-        self.settings.tool_choice = choice;
+        self.settings.options.tool_choice = choice;
         self
     }
 
     /// Whether one reply may hold several calls. If not, only its first runs. On by default.
     pub fn parallel_calls(mut self, parallel: bool) -> Self {
-        self.settings.parallel_calls = parallel;
+        self.settings.options.parallel_calls = parallel;
         self
     }
 
     /// Whether replies are streamed, which lets reads start early. On by default.
     pub fn stream(mut self, stream: bool) -> Self {
-        self.settings.stream = stream;
+        self.settings.options.stream = stream;
         self
     }
 
@@ -131,13 +136,13 @@ impl AgentBuilder {
                 ));
             }
         };
-        if let ToolChoice::Tool(name) = &self.settings.tool_choice
+        if let ToolChoice::Tool(name) = &self.settings.options.tool_choice
             && toolbox.definitions().all(|tool| tool.name != *name)
         {
             let message = format!("tool_choice names {}, which is not a tool", quoted([name]));
             return Err(BuildError::Setting(message));
         }
-        let (model, settings) = (self.model, self.settings);
+        let Self { model, settings, .. } = self;
         Ok(Agent(Arc::new(Inner { model, toolbox, settings, output_schemas: Default::default() })))
     }
 }

@@ -1,6 +1,6 @@
 //! Structured output as a Rust type.
 
-use std::{any::TypeId, marker::PhantomData, sync::PoisonError};
+use std::{any::TypeId, marker::PhantomData};
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -62,7 +62,7 @@ impl Agent {
     where
         T: DeserializeOwned + JsonSchema + 'static,
     {
-        let mut known = self.0.output_schemas.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.0.output_schemas.lock();
         if let Some(schema) = known.get(&TypeId::of::<T>()) {
             return Ok(schema.clone());
         }

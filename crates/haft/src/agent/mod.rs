@@ -3,22 +3,22 @@
 mod builder;
 mod driver;
 mod extract;
-mod next;
-mod requester;
+mod interruption;
+mod respond;
+mod run_loop;
+mod stream;
 
-use std::{
-    any::TypeId,
-    fmt,
-    sync::{Arc, Mutex},
-};
+use std::{any::TypeId, fmt, sync::Arc};
 
 pub use builder::AgentBuilder;
 pub use driver::Driver;
 pub use extract::Extract;
 use foldhash::HashMap;
-pub use next::Next;
+use parking_lot::Mutex;
+use run_loop::Engine;
+pub use stream::EventStream;
 
-use crate::{Limits, Model, OutputSchema, Prompt, Run, Stop, StopReason, ToolChoice, Toolbox};
+use crate::{Model, Next, OutputSchema, Prompt, Run, Stop, StopReason, Toolbox, run::Settings};
 
 /// A model, its tools and their limits. One agent serves many callers at once, and nothing
 /// passes between their runs. Clones are cheap.
@@ -31,16 +31,6 @@ struct Inner {
     settings: Settings,
     /// The schemas of the types that `extract` has been asked for.
     output_schemas: Mutex<HashMap<TypeId, OutputSchema>>,
-}
-
-#[derive(Debug)]
-struct Settings {
-    system: Option<Arc<str>>,
-    limits: Limits,
-    tool_choice: ToolChoice,
-    parallel_calls: bool,
-    max_tokens: Option<u32>,
-    stream: bool,
 }
 
 impl Agent {
@@ -77,12 +67,25 @@ impl Agent {
     /// # Ok(()) }
     /// ```
     pub fn drive<'a>(&'a self, run: &'a mut Run) -> Driver<'a> {
-        Driver::new(&self.0.toolbox, Some(self), run)
+        Driver::new(Engine::Agent(&self.0), run)
+    }
+
+    /// The step that [`Driver::step`] would take.
+    pub fn next(&self, run: &Run) -> Next {
+        self.0.toolbox.next(run)
     }
 
     /// The agent's tools.
     pub fn toolbox(&self) -> &Toolbox {
         &self.0.toolbox
+    }
+}
+
+impl Toolbox {
+    /// Executes a run's open calls, with all that a [`Driver`] offers but a model. The run stops
+    /// as answered once each has its result.
+    pub fn drive<'a>(&'a self, run: &'a mut Run) -> Driver<'a> {
+        Driver::new(Engine::Toolbox(self), run)
     }
 }
 

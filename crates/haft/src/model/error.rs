@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Usage;
 
-/// A request that failed for good: any retries have been made.
+/// Why an attempt at a request failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
 pub struct ModelError {
@@ -16,7 +16,7 @@ pub struct ModelError {
     pub status: Option<u16>,
     /// The provider's own words, or the connection's error.
     pub message: String,
-    /// What the failed attempts cost, as far as is known.
+    /// What the attempt cost, as far as is known.
     #[serde(skip)]
     pub usage: Usage,
 }

@@ -1,23 +1,31 @@
-//! What the loop needs from a language model. Implement [`Model`] to add one.
+//! What the loop needs from a language model. Implement [`Model`] to add one, or to wrap one.
 
 mod error;
+mod history;
 mod offer;
+mod request;
 mod response;
 mod scripted;
 
-use std::{any::Any, fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 pub use error::{ModelError, ModelErrorKind};
+pub use history::History;
+pub(crate) use history::Transcript;
 pub use offer::Offer;
+pub use request::{Request, RequestOptions, ToolChoice};
 pub use response::{Finish, Response, Usage};
 pub use scripted::{Scripted, SeenRequest};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Message, ToolCall};
+use crate::ToolCall;
 
 /// A language model. It only replies: Haft checks the reply and runs the tools.
+///
+/// A wrapper may change the request, and may ask any models any number of times. It passes
+/// `observe` on, and the run then records what each was really sent.
 #[async_trait]
 pub trait Model: Send + Sync + 'static {
     /// The model's name, for traces.
@@ -34,7 +42,11 @@ pub trait Model: Send + Sync + 'static {
     }
 
     /// Makes one reply. The future is dropped if the run is cancelled.
-    async fn respond(&self, request: Request<'_>) -> Result<Response, ModelError>;
+    async fn respond(
+        &self,
+        request: Request,
+        observe: Observer<'_>,
+    ) -> Result<Response, ModelError>;
 }
 
 #[async_trait]
@@ -51,120 +63,76 @@ impl<M: Model + ?Sized> Model for Arc<M> {
         M::default_max_tokens(self)
     }
 
-    async fn respond(&self, request: Request<'_>) -> Result<Response, ModelError> {
-        M::respond(self, request).await
+    async fn respond(
+        &self,
+        request: Request,
+        observe: Observer<'_>,
+    ) -> Result<Response, ModelError> {
+        M::respond(self, request, observe).await
     }
 }
 
-/// Everything that one reply depends on.
-#[non_exhaustive]
-pub struct Request<'a> {
-    /// The system prompt.
-    pub system: Option<&'a Arc<str>>,
-    /// The history. Within one run it only grows.
-    pub messages: &'a [Message],
-    /// The tools on offer.
-    pub tools: &'a Arc<Offer>,
-    /// Whether the model may, must or must not call one.
-    pub tool_choice: &'a ToolChoice,
-    /// Whether one reply may hold several calls.
-    pub parallel_calls: bool,
-    /// The most tokens that the reply may have.
-    pub max_tokens: Option<u32>,
-    /// A JSON Schema that the reply's text must fit.
-    pub format: Option<&'a Value>,
-    /// Whether to report the reply while it is being made.
-    pub stream: bool,
-    /// Whatever the model wants to keep between the requests of this run.
-    pub memo: &'a mut Memo,
-    /// Takes the reply's pieces as they come.
-    pub progress: &'a (dyn Fn(Delta<'_>) + Sync),
-}
+/// Takes a model's reports while it makes a reply. No model has to make any.
+pub type Observer<'a> = &'a (dyn Fn(Delta<'_>) + Sync);
 
-/// A piece of a reply that is still being made.
+/// A report about a reply that is still being made.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Delta<'a> {
+    /// A request is sent. Unless it continues the reply, all that came before is void.
+    Sent(&'a Attempt),
     /// More text.
     Text(&'a str),
     /// More thinking.
     Thinking(&'a str),
-    /// The next call is whole. The [`Response`] should hold this same `Arc`.
+    /// The next call is whole, and may start if it only reads.
     Call(&'a Arc<ToolCall>),
-    /// Everything so far is void, and the reply will start again.
-    Restart {
-        /// What went wrong.
-        reason: &'a str,
-        /// How long until the next attempt.
-        wait: Duration,
+    /// The latest attempt has failed.
+    Failed {
+        /// What went wrong, and what it cost.
+        error: &'a ModelError,
+        /// How long until the next attempt, if this model will make one.
+        retry_in: Option<Duration>,
     },
 }
 
-/// Whether the model may, must or must not call a tool.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ToolChoice {
-    /// The model decides.
-    #[default]
-    Auto,
-    /// It must call some tool.
-    Any,
-    /// It must not call any.
-    None,
-    /// It must call this one.
-    Tool(String),
+/// One sending of a request to one model.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// Who is asked.
+    pub model: Arc<ModelInfo>,
+    /// What it is asked.
+    pub request: Request,
+    /// Whatever else it takes to write the same bytes again, in the model's own terms.
+    pub encoding: Option<Value>,
+    /// Whether it asks for the rest of the reply that has begun.
+    pub continues: bool,
 }
 
-impl ToolChoice {
-    /// Whether the model must call a tool.
-    pub fn is_forced(&self) -> bool {
-        matches!(self, Self::Any | Self::Tool(_))
-    }
-
-    /// Whether the model may call this tool.
-    pub fn permits(&self, name: &str) -> bool {
-        match self {
-            Self::Auto | Self::Any => true,
-            Self::None => false,
-            Self::Tool(chosen) => chosen == name,
-        }
-    }
-
-    /// The choice in words, for a model that did not obey it or cannot be made to.
-    pub(crate) fn instruction(&self) -> String {
-        match self {
-            Self::Auto | Self::Any => "Call one of your tools now. Do not answer in text.".into(),
-            Self::None => "Answer in text now. Do not call a tool.".into(),
-            Self::Tool(name) => format!("Call the tool `{name}` now. Do not answer in text."),
-        }
+impl Attempt {
+    /// A plain attempt at a request.
+    pub fn new(model: impl Into<Arc<ModelInfo>>, request: Request) -> Self {
+        Self { model: model.into(), request, encoding: None, continues: false }
     }
 }
 
-/// A model's scratch space for one run, such as the history already encoded. It is never stored
-/// or cloned, so the model must be able to do without it.
-#[derive(Default)]
-pub struct Memo(Option<Box<dyn Any + Send + Sync>>);
-
-impl Memo {
-    /// Takes the value out, if it has this type.
-    pub fn take<T: Any>(&mut self) -> Option<Box<T>> {
-        self.0.take()?.downcast().ok()
-    }
-
-    /// Keeps a value for the next request.
-    pub fn put<T: Any + Send + Sync>(&mut self, value: Box<T>) {
-        self.0 = Some(value);
-    }
+/// A model as a run records it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModelInfo {
+    /// See [`Model::provider`].
+    pub provider: String,
+    /// See [`Model::name`].
+    pub name: String,
+    /// The settings that shape its requests. They are stored, so they hold no key.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub settings: Value,
 }
 
-impl Clone for Memo {
-    fn clone(&self) -> Self {
-        Self(None)
-    }
-}
-
-impl fmt::Debug for Memo {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Memo")
+impl ModelInfo {
+    /// A model's provider and name, with no settings.
+    pub fn of(model: &(impl Model + ?Sized)) -> Self {
+        Self { provider: model.provider().into(), name: model.name().into(), settings: Value::Null }
     }
 }

@@ -1,9 +1,9 @@
 //! The tools that a model is shown.
 
-use std::{
-    any::Any,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{any::Any, sync::Arc};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Definition, tool::Need};
 
@@ -20,10 +20,12 @@ pub struct Offer {
 }
 
 impl Offer {
-    pub(crate) fn new(tools: Vec<Arc<Definition>>, needs: Vec<(Need, String)>) -> Self {
+    /// An offer of these tools.
+    pub fn new(tools: impl IntoIterator<Item = Arc<Definition>>) -> Self {
+        let tools = Vec::from_iter(tools);
         let untrusted = tools.iter().find(|tool| tool.untrusted_definition);
         let first_untrusted = untrusted.map(|tool| tool.name.clone());
-        Self { tools, needs, first_untrusted, prepared: Mutex::default() }
+        Self { tools, first_untrusted, ..Self::default() }
     }
 
     /// The tools, in the order in which they were added.
@@ -33,7 +35,7 @@ impl Offer {
 
     /// A value derived from these tools, made once for each type and key.
     pub fn prepared<T: Any + Send + Sync>(&self, key: u64, make: impl FnOnce() -> T) -> Arc<T> {
-        let mut prepared = self.prepared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut prepared = self.prepared.lock();
         let mut candidates = prepared.iter().filter(|(candidate, _)| *candidate == key);
         candidates.find_map(|(_, value)| Arc::clone(value).downcast().ok()).unwrap_or_else(|| {
             let value = Arc::new(make());
@@ -44,5 +46,25 @@ impl Offer {
 
     pub(crate) fn has(&self, name: &str) -> bool {
         self.tools.iter().any(|tool| tool.name == name)
+    }
+}
+
+impl PartialEq for Offer {
+    fn eq(&self, other: &Self) -> bool {
+        self.tools == other.tools
+    }
+}
+
+impl Eq for Offer {}
+
+impl Serialize for Offer {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.tools.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Offer {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::deserialize(deserializer).map(Self::new)
     }
 }

@@ -1,13 +1,14 @@
 //! A model for tests.
 
-use std::{
-    collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::VecDeque, sync::Arc};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
-use super::{Delta, Model, ModelError, ModelErrorKind, Request, Response, ToolChoice};
+use super::{
+    Attempt, Delta, Model, ModelError, ModelErrorKind, ModelInfo, Observer, Request, Response,
+    ToolChoice,
+};
 use crate::Message;
 
 type Script = dyn FnMut(&SeenRequest) -> Result<Response, ModelError> + Send;
@@ -68,21 +69,17 @@ impl Scripted {
 
     /// Every request so far.
     pub fn requests(&self) -> Vec<SeenRequest> {
-        self.lock().requests.clone()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().requests.clone()
     }
 
     fn answer(&self, request: &Request) -> Result<Response, ModelError> {
         let seen = SeenRequest {
             messages: request.messages.to_vec(),
             tools: request.tools.definitions().iter().map(|tool| tool.name.clone()).collect(),
-            tool_choice: request.tool_choice.clone(),
-            max_tokens: request.max_tokens,
+            tool_choice: request.options.tool_choice.clone(),
+            max_tokens: request.options.max_tokens,
         };
-        let mut inner = self.lock();
+        let mut inner = self.0.lock();
         let response = (inner.script)(&seen);
         inner.requests.push(seen);
         response
@@ -95,13 +92,18 @@ impl Model for Scripted {
         "scripted"
     }
 
-    async fn respond(&self, request: Request<'_>) -> Result<Response, ModelError> {
+    async fn respond(
+        &self,
+        request: Request,
+        observe: Observer<'_>,
+    ) -> Result<Response, ModelError> {
+        observe(Delta::Sent(&Attempt::new(ModelInfo::of(self), request.clone())));
         let response = self.answer(&request)?;
         if !response.reply.text.is_empty() {
-            (request.progress)(Delta::Text(&response.reply.text));
+            observe(Delta::Text(&response.reply.text));
         }
-        for call in response.reply.calls.iter().filter(|_| request.stream) {
-            (request.progress)(Delta::Call(call));
+        for call in response.reply.calls.iter().filter(|_| request.options.stream) {
+            observe(Delta::Call(call));
             // As with a real stream, reads get to start before the reply ends.
             tokio::task::yield_now().await;
         }

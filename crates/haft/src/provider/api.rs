@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     Provider, Rules,
     dialect::{self, Dialect},
@@ -11,7 +13,8 @@ use crate::BuildError;
 
 /// An HTTP API for models. It parses from and displays as the prefix of a model's name in a
 /// manifest, such as `openai-chat`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Api {
     /// Anthropic Messages.
@@ -19,6 +22,7 @@ pub enum Api {
     /// OpenAI Responses.
     OpenAi,
     /// Chat Completions, at OpenAI or any compatible server.
+    #[serde(rename = "openai-chat")]
     OpenAiChat,
     /// Chat Completions at a local Ollama.
     Ollama,

@@ -7,9 +7,9 @@ use foldhash::{HashMap, HashSet};
 use super::arguments::value_of;
 use crate::{
     Native, Reply, ToolCall, Usage,
-    call::{Unreadable, parse_arguments},
-    model::{Delta, Finish, Response},
-    text::json,
+    call::parse_arguments,
+    model::{Delta, Finish, Observer, Response},
+    text::{Unreadable, json},
 };
 
 /// The length of the ids that Haft makes. Mistral takes no other.
@@ -21,7 +21,7 @@ const MAX_VALUES: usize = 4 * json::MAX_VALUES;
 pub const MAX_CALLS: usize = 4096;
 
 pub struct Assembly<'a> {
-    progress: &'a (dyn Fn(Delta<'_>) + Sync),
+    observe: Observer<'a>,
     aliases: &'a HashMap<String, String>,
     streaming: bool,
     reply: Reply,
@@ -39,12 +39,12 @@ pub struct Assembly<'a> {
 
 impl<'a> Assembly<'a> {
     pub fn new(
-        progress: &'a (dyn Fn(Delta<'_>) + Sync),
+        observe: Observer<'a>,
         aliases: &'a HashMap<String, String>,
         streaming: bool,
     ) -> Self {
         Self {
-            progress,
+            observe,
             aliases,
             streaming,
             reply: Reply::default(),
@@ -61,14 +61,14 @@ impl<'a> Assembly<'a> {
     pub fn text(&mut self, text: &str) {
         if !text.is_empty() {
             self.reply.text.push_str(text);
-            (self.progress)(Delta::Text(text));
+            (self.observe)(Delta::Text(text));
         }
     }
 
     pub fn thinking(&mut self, text: &str) {
         if !text.is_empty() {
             self.has_thought = true;
-            (self.progress)(Delta::Thinking(text));
+            (self.observe)(Delta::Thinking(text));
         }
     }
 
@@ -123,7 +123,7 @@ impl<'a> Assembly<'a> {
         if self.reply.calls.len() < MAX_CALLS {
             let call = Arc::new(call);
             if self.streaming && !self.ends_inside_call {
-                (self.progress)(Delta::Call(&call));
+                (self.observe)(Delta::Call(&call));
             }
             self.reply.calls.push(call);
         }

@@ -14,15 +14,15 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
-    Config,
     dialect::{Exchange, Settings},
     json::{self, Json},
+    target::Target,
     tools::{EncodedTools, WireFormat},
-    workaround::{Refused, Workarounds},
+    workaround::Encoding,
 };
 use crate::{
     Content, Message, ToolChoice, ToolResult,
-    model::{ModelError, ModelErrorKind, Offer, Request},
+    model::{ModelError, ModelErrorKind, Offer, Request, RequestOptions},
     schema::walk,
 };
 
@@ -34,11 +34,13 @@ pub struct Body(pub [Bytes; 3]);
 
 /// What one run has encoded. It stays valid while the provider, tools and system prompt do.
 pub struct Encoder {
-    config: Arc<Config>,
+    target: Arc<Target>,
     offer: Arc<Offer>,
     system: Option<Arc<str>>,
-    pub workarounds: Workarounds,
-    pub refused: Refused,
+    pub encoding: Encoding,
+    /// Whether the last request was refused for its forced choice. That counts as the server's
+    /// way only once a request without it has worked.
+    pub refused_forced_choice: bool,
     pub tools: Arc<EncodedTools>,
     /// See [`Native::prefix`](crate::Native::prefix).
     pub prefix: u32,
@@ -48,33 +50,19 @@ pub struct Encoder {
     messages_encoded: usize,
 }
 
-/// The settings that may differ from one request of a run to the next.
-#[derive(PartialEq)]
-struct RequestOptions {
-    tool_choice: ToolChoice,
-    parallel_calls: bool,
-    max_tokens: Option<u32>,
-    stream: bool,
-    format: Option<Value>,
-}
-
 impl Encoder {
-    pub fn new(
-        config: &Arc<Config>,
-        request: &Request,
-        workarounds: Workarounds,
-        refused: Refused,
-    ) -> Self {
-        let key = workarounds.bits() << 8 | config.api as u64;
-        let encode = || EncodedTools::new(request.tools.definitions(), config.api, workarounds);
+    pub fn new(target: &Arc<Target>, request: &Request, encoding: Encoding) -> Self {
+        let workarounds = encoding.workarounds;
+        let key = u64::from(workarounds.bits()) << 8 | target.api as u64;
+        let encode = || EncodedTools::new(request.tools.definitions(), target.api, workarounds);
         let tools = request.tools.prepared(key, encode);
-        let system = request.system.map_or("", |system| system);
+        let system = request.system.as_deref().unwrap_or_default();
         Self {
-            config: config.clone(),
+            target: target.clone(),
             offer: request.tools.clone(),
-            system: request.system.cloned(),
-            workarounds,
-            refused,
+            system: request.system.clone(),
+            encoding,
+            refused_forced_choice: false,
             prefix: xxh3_64_with_seed(system.as_bytes(), tools.hash) as u32,
             tools,
             head: None,
@@ -83,33 +71,29 @@ impl Encoder {
         }
     }
 
-    pub fn suits(&self, config: &Arc<Config>, request: &Request, workarounds: Workarounds) -> bool {
-        Arc::ptr_eq(&self.config, config)
-            && Arc::ptr_eq(&self.offer, request.tools)
-            && self.system.as_ref() == request.system
-            && self.workarounds == workarounds
+    pub fn is_for(&self, target: &Arc<Target>) -> bool {
+        Arc::ptr_eq(&self.target, target)
+    }
+
+    /// Whether it can go on to a request with whose history it was kept.
+    pub fn suits(&self, request: &Request) -> bool {
+        Arc::ptr_eq(&self.offer, &request.tools)
+            && self.system == request.system
             && self.messages_encoded <= request.messages.len()
     }
 
     pub fn body(&mut self, request: &Request) -> Result<Body, ModelError> {
-        let options = RequestOptions {
-            tool_choice: request.tool_choice.clone(),
-            parallel_calls: request.parallel_calls,
-            max_tokens: request.max_tokens,
-            stream: request.stream,
-            format: request.format.cloned(),
-        };
-        let head = match self.head.take() {
-            Some((same, head)) if same == options => head,
-            _ => self.encode_head(&options)?,
+        let (options, head) = match self.head.take() {
+            Some((options, head)) if options == request.options => (options, head),
+            _ => (request.options.clone(), self.encode_head(&request.options)?),
         };
         self.head = Some((options, head.clone()));
-        self.append(request.messages);
+        self.append(&request.messages);
         Ok(Body([head, self.tools.items.clone(), self.history.clone()]))
     }
 
     fn providers_own_tools(&self) -> &[Value] {
-        self.config.fields.get("tools").map_or(&[], walk::list)
+        self.target.fields.get("tools").map_or(&[], walk::list)
     }
 
     fn has_tools(&self) -> bool {
@@ -117,7 +101,7 @@ impl Encoder {
     }
 
     fn encode_head(&self, options: &RequestOptions) -> Result<Bytes, ModelError> {
-        let Config { api, model, fields, .. } = &*self.config;
+        let Target { api, model, fields, .. } = &*self.target;
         let unfit = || {
             ModelError::new(
                 ModelErrorKind::FormatUnsupported,
@@ -142,8 +126,8 @@ impl Encoder {
             stream: options.stream,
             format: format.transpose()?,
             has_own_tools: !self.providers_own_tools().is_empty(),
-            at_vendor: self.config.at_vendor,
-            workarounds: self.workarounds,
+            at_vendor: self.target.at_vendor,
+            workarounds: self.encoding.workarounds,
         });
         json::merge(&mut settings, fields);
 
@@ -158,7 +142,15 @@ impl Encoder {
     }
 
     fn append(&mut self, messages: &[Message]) {
-        let dialect = self.config.api.dialect();
+        let dialect = self.target.api.dialect();
+        // Thinking is tied to all that came before it, so none survives a change of prefix.
+        let last_changed = (self.messages_encoded..messages.len()).rfind(|&index| {
+            self.native(&messages[index]).is_some_and(|native| native.prefix != self.prefix)
+        });
+        if last_changed.is_some() {
+            self.history.clear();
+            self.messages_encoded = 0;
+        }
         // The last request has been sent, so this takes the buffer back without a copy.
         let mut out = Json(std::mem::take(&mut self.history).into());
         if out.0.is_empty() {
@@ -167,64 +159,64 @@ impl Encoder {
             out.0.truncate(out.0.len() - HISTORY_END.len());
         }
 
-        let new = messages.iter().enumerate().skip(self.messages_encoded);
-        // Thinking is tied to all that came before it, so none survives a change of prefix.
-        let changed = new.clone().rfind(|(_, message)| {
-            self.native(message).is_some_and(|native| native.prefix != self.prefix)
-        });
-        for (index, message) in new {
-            let stripped = self.refused.images.contains(&index).then(|| without_images(message));
+        for (index, message) in messages.iter().enumerate().skip(self.messages_encoded) {
+            let stripped = self
+                .encoding
+                .strip_attachments
+                .contains(&index)
+                .then(|| without_attachments(message));
             match stripped.as_ref().unwrap_or(message) {
                 Message::User(content) => dialect.user(&mut out, content),
                 Message::Model { reply, results } => {
                     let native =
-                        self.native(message).filter(|_| index >= self.refused.native_before);
+                        self.native(message).filter(|_| index >= self.encoding.strip_native_before);
                     let exchange = Exchange {
                         index,
                         reply,
                         results,
                         native: native.map(|native| native.json.as_str()),
-                        stale_thinking: changed.is_some_and(|(last, _)| index <= last),
-                        rules: self.config.api.rules(),
-                        workarounds: self.workarounds,
+                        stale_thinking: last_changed.is_some_and(|last| index <= last),
+                        rules: self.target.api.rules(),
+                        workarounds: self.encoding.workarounds,
                     };
                     dialect.exchange(&mut out, &exchange);
                 }
             }
         }
         out.raw(HISTORY_END);
-        (self.history, self.messages_encoded) = (out.0.into(), messages.len());
+        self.history = out.0.into();
+        self.messages_encoded = messages.len();
     }
 
     fn begin_history(&self, out: &mut Json) {
-        let dialect = self.config.api.dialect();
+        let dialect = self.target.api.dialect();
         out.0.reserve(2048);
         for (index, tool) in self.providers_own_tools().iter().enumerate() {
             out.raw(if index == 0 && self.tools.items.is_empty() { "" } else { "," }).value(tool);
         }
         out.raw(if self.has_tools() { "]," } else { "" }).value(dialect.history_key()).raw(":[");
         if let Some(system) = &self.system {
-            dialect.system_message(out, system, self.workarounds);
+            dialect.system_message(out, system, self.encoding.workarounds);
         }
     }
 
     fn native<'m>(&self, message: &'m Message) -> Option<&'m crate::Native> {
         let Message::Model { reply, .. } = message else { return None };
-        reply.native.as_ref().filter(|native| native.origin == self.config.origin)
+        reply.native.as_ref().filter(|native| native.origin == self.target.origin)
     }
 }
 
-fn without_images(message: &Message) -> Message {
+fn without_attachments(message: &Message) -> Message {
     let replace = |piece: &Content| match piece {
-        Content::Image(_) => "[An image was left out, because the model refused it.]".into(),
-        text => text.clone(),
+        Content::Text(_) => piece.clone(),
+        attachment => attachment.left_out(", because the model refused it"),
     };
     match message {
         Message::User(content) => Message::User(content.iter().map(replace).collect()),
         Message::Model { reply, results } => {
             let strip = |result: &Arc<ToolResult>| {
                 let content = result.content.iter().map(replace).collect();
-                Arc::new(ToolResult { content, outcome: result.outcome })
+                Arc::new(ToolResult::with_content(result.outcome, content))
             };
             Message::Model { reply: reply.clone(), results: results.iter().map(strip).collect() }
         }

@@ -17,6 +17,7 @@ mod respond;
 mod rules;
 mod sse;
 mod strict;
+mod target;
 mod tools;
 mod transport;
 mod workaround;
@@ -32,8 +33,9 @@ use reqwest::{
 pub use rules::{Rules, StrictRules};
 use serde_json::{Map, Value};
 
-use crate::{BuildError, Secrets};
-use workaround::{Learned, Workaround, Workarounds};
+use crate::{BuildError, Secrets, model::ModelInfo};
+use target::Target;
+use workaround::{Learned, Workarounds};
 
 const MIN_KEY_LENGTH: usize = 8;
 
@@ -47,19 +49,15 @@ pub struct Provider(Arc<Config>);
 
 #[derive(Clone)]
 struct Config {
-    api: Api,
-    model: String,
-    /// Whose blocks this server takes back.
-    origin: Arc<str>,
-    /// Whether this is the address of the vendor that defines the dialect.
-    at_vendor: bool,
+    target: Arc<Target>,
+    /// The target as a run records it.
+    info: Arc<ModelInfo>,
     /// For whole replies and for streams.
     urls: [Url; 2],
     client: Client,
     headers: HeaderMap,
     /// The key, which some servers repeat in their errors.
     key: Secrets,
-    fields: Map<String, Value>,
     retries: Option<u32>,
     stall_timeout: Duration,
     /// What the user has turned off, and what the server turned out to refuse.
@@ -77,27 +75,33 @@ impl Provider {
         let client = crate::http::client_for(&whole).build().map_err(|error| {
             BuildError::Setting(format!("cannot set up HTTP: {}", crate::text::with_causes(&error)))
         })?;
-        let config = Config {
+        let target = Target {
             api,
             model: model.to_owned(),
             origin: format!("{api}@{}", whole.host_str().unwrap_or_default()).into(),
             at_vendor: whole.scheme() == "https"
                 && whole.as_str().starts_with(api.default_base_url()),
+            fields: Map::new(),
+        };
+        let config = Config {
+            info: target.info().into(),
+            target: target.into(),
             urls: [whole, streamed],
             client,
             headers: [(CONTENT_TYPE, HeaderValue::from_static("application/json"))]
                 .into_iter()
                 .collect(),
             key: Secrets::default(),
-            fields: Map::new(),
             retries: None,
             stall_timeout: Duration::from_secs(300),
             chosen: Workarounds::default(),
             learned: Arc::default(),
         };
-        let mut headers = api.dialect().headers().iter();
-        headers
-            .try_fold(Self(config.into()), |provider, (name, value)| provider.header(name, value))
+        let mut provider = Self(config.into());
+        for (name, value) in api.dialect().headers() {
+            provider = provider.header(name, value)?;
+        }
+        Ok(provider)
     }
 
     fn with(mut self, change: impl FnOnce(&mut Config)) -> Self {
@@ -107,12 +111,12 @@ impl Provider {
 
     /// The API that it speaks.
     pub fn api(&self) -> Api {
-        self.0.api
+        self.0.target.api
     }
 
     /// Sends this key, in the header that the API takes it in.
     pub fn api_key(self, key: &str) -> Result<Self, BuildError> {
-        let (name, prefix) = self.0.api.dialect().key_header();
+        let (name, prefix) = self.api().dialect().key_header();
         self.credential(name, prefix, key)
     }
 
@@ -140,7 +144,10 @@ impl Provider {
     /// An object is merged into one that Haft sets, and `null` removes the field. `tools` are
     /// added after Haft's, for the provider's own tools. The history cannot be replaced.
     pub fn field(self, name: impl Into<String>, value: Value) -> Self {
-        self.with(|config| drop(config.fields.insert(name.into(), value)))
+        self.with(|config| {
+            Arc::make_mut(&mut config.target).fields.insert(name.into(), value);
+            config.info = config.target.info().into();
+        })
     }
 
     /// How often a request is sent again after a failure that waiting may cure. The default is 2,
@@ -157,12 +164,12 @@ impl Provider {
 
     /// Whether tools whose schemas fit the provider's strict mode use it. On by default.
     pub fn strict(self, on: bool) -> Self {
-        self.with(|config| config.chosen = config.chosen.set(Workaround::NoStrict, !on))
+        self.with(|config| config.chosen.set(Workarounds::NO_STRICT, !on))
     }
 
     /// Whether requests carry prompt-cache markers, where the API needs them. On by default.
     pub fn prompt_caching(self, on: bool) -> Self {
-        self.with(|config| config.chosen = config.chosen.set(Workaround::NoCacheMarkers, !on))
+        self.with(|config| config.chosen.set(Workarounds::NO_CACHE_MARKERS, !on))
     }
 }
 
@@ -188,6 +195,6 @@ fn endpoint(api: Api, base_url: &str, model: &str, stream: bool) -> Result<Url, 
 
 impl fmt::Debug for Provider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Provider({} at {})", self.0.model, self.0.origin)
+        write!(f, "Provider({} at {})", self.0.target.model, self.0.target.origin)
     }
 }

@@ -12,11 +12,11 @@ use super::{
     failure::Failure,
     reader::Reader,
     transport::Outgoing,
-    workaround::{self, Refused, Workaround},
+    workaround::{self, Encoding, Workarounds},
 };
 use crate::{
-    Definition, Message, Model, ToolChoice, Usage,
-    model::{Delta, Memo, ModelError, ModelErrorKind, Offer, Request, Response},
+    Definition, Message, Model, Usage,
+    model::{Attempt, Delta, ModelError, ModelErrorKind, Observer, Offer, Request, Response},
     quirks::{self, mentions},
 };
 
@@ -38,50 +38,55 @@ const MAX_POLLS: u32 = 3600;
 #[async_trait]
 impl Model for Provider {
     fn name(&self) -> &str {
-        &self.0.model
+        &self.0.target.model
     }
 
     fn provider(&self) -> &str {
-        self.0.api.vendor()
+        self.api().vendor()
     }
 
     fn default_max_tokens(&self) -> Option<u32> {
-        self.0.api.dialect().default_max_tokens()
+        self.api().dialect().default_max_tokens()
     }
 
-    async fn respond(&self, request: Request<'_>) -> Result<Response, ModelError> {
+    async fn respond(
+        &self,
+        request: Request,
+        observe: Observer<'_>,
+    ) -> Result<Response, ModelError> {
         let workarounds = self.0.learned.added_to(self.0.chosen);
-        if request.tool_choice.is_forced() && workarounds.has(Workaround::NoForcedChoice) {
+        let is_forced = request.options.tool_choice.is_forced();
+        if is_forced && workarounds.contains(Workarounds::NO_FORCED_CHOICE) {
             let message = "this model has refused a forced tool_choice before";
             return Err(ModelError::new(ModelErrorKind::ForcedChoiceUnsupported, message));
         }
-        let mut encoder = match request.memo.take::<Encoder>() {
-            Some(encoder) if encoder.suits(&self.0, &request, workarounds) => encoder,
-            old => {
-                let refused = old.map(|old| old.refused).unwrap_or_default();
-                Box::new(Encoder::new(&self.0, &request, workarounds, refused))
-            }
+        let target = &self.0.target;
+        let kept = request.messages.take_encoding(|kept: &Encoder| kept.is_for(target));
+        let cannot_force = !is_forced && kept.as_ref().is_some_and(|it| it.refused_forced_choice);
+        let earlier = kept.as_ref().map(|kept| kept.encoding.clone()).unwrap_or_default();
+        let encoding = Encoding { workarounds, ..earlier };
+        let mut encoder = match kept {
+            Some(kept) if kept.encoding == encoding && kept.suits(&request) => kept,
+            _ => Box::new(Encoder::new(target, &request, encoding.clone())),
         };
-        let refused = encoder.refused.clone();
-        match self.respond_with(&request, &mut encoder).await {
-            Ok(response) => {
-                let cannot_force = refused.forced_choice && !request.tool_choice.is_forced();
-                if cannot_force || encoder.workarounds != workarounds {
-                    self.0.learned.remember(
-                        encoder.workarounds.set(Workaround::NoForcedChoice, cannot_force),
-                    );
-                }
-                request.memo.put(encoder);
-                Ok(response)
+
+        let response = self.respond_with(&request, observe, &mut encoder).await;
+        match &response {
+            Ok(_) if cannot_force || encoder.encoding.workarounds != workarounds => {
+                let mut learned = encoder.encoding.workarounds;
+                learned.set(Workarounds::NO_FORCED_CHOICE, cannot_force);
+                self.0.learned.remember(learned);
             }
-            // What was tried did not help, and is forgotten.
+            Ok(_) => {}
             Err(error) => {
-                let forced_choice = error.kind == ModelErrorKind::ForcedChoiceUnsupported;
-                let refused = Refused { forced_choice, ..refused };
-                request.memo.put(Box::new(Encoder::new(&self.0, &request, workarounds, refused)));
-                Err(error)
+                // What was tried did not help, and is forgotten.
+                *encoder = Encoder::new(target, &request, encoding);
+                encoder.refused_forced_choice =
+                    error.kind == ModelErrorKind::ForcedChoiceUnsupported;
             }
         }
+        request.messages.keep_encoding(encoder);
+        response
     }
 }
 
@@ -93,22 +98,12 @@ impl Provider {
         tools: &[Arc<Definition>],
         messages: &[Message],
     ) -> Result<String, ModelError> {
-        let system = system.map(Arc::from);
-        let request = Request {
-            system: system.as_ref(),
-            messages,
-            tools: &Arc::new(Offer::new(tools.to_vec(), Vec::new())),
-            tool_choice: &ToolChoice::Auto,
-            parallel_calls: true,
-            max_tokens: self.default_max_tokens(),
-            format: None,
-            stream: false,
-            memo: &mut Memo::default(),
-            progress: &|_| {},
-        };
-        let body =
-            Encoder::new(&self.0, &request, self.0.chosen, Refused::default()).body(&request)?;
-        Ok(String::from_utf8_lossy(&body.0.concat()).into_owned())
+        let mut request = Request::new(messages);
+        request.system = system.map(Arc::from);
+        request.tools = Offer::new(tools.to_vec()).into();
+        request.options.max_tokens = self.default_max_tokens();
+        let encoding = Encoding { workarounds: self.0.chosen, ..Encoding::default() };
+        self.0.target.body(&request, encoding)
     }
 
     /// Reads the body of a recorded reply, whether it is a stream or a document.
@@ -116,7 +111,8 @@ impl Provider {
         &self,
         chunks: impl IntoIterator<Item = &'a [u8]>,
     ) -> Result<Response, ModelError> {
-        let (mut decoder, aliases) = (self.0.api.dialect().decoder(false), Default::default());
+        let mut decoder = self.api().dialect().decoder(false);
+        let aliases = Default::default();
         let mut assembly = Assembly::new(&|_| {}, &aliases, true);
         let read = || {
             let mut reader = Reader::default();
@@ -128,7 +124,7 @@ impl Provider {
         };
         match read().map_err(|failure| failure.error)? {
             Ending::Done { native, finish } => {
-                Ok(assembly.into_response(native, (self.0.origin.clone(), 0), finish))
+                Ok(assembly.into_response(native, (self.0.target.origin.clone(), 0), finish))
             }
             _ => Err(Failure::ended_early().error),
         }
@@ -136,52 +132,36 @@ impl Provider {
 
     async fn respond_with(
         &self,
-        request: &Request<'_>,
+        request: &Request,
+        observe: Observer<'_>,
         encoder: &mut Encoder,
     ) -> Result<Response, ModelError> {
-        let (mut retries, mut usage) = (0, Usage::default());
+        let mut retries = 0;
         let mut first_refusal: Option<String> = None;
         loop {
             let body = encoder.body(request)?;
-            let mut assembly =
-                Assembly::new(request.progress, &encoder.tools.aliases, request.stream);
-            let outcome = self.attempt(&body, request.stream, &mut assembly).await;
-            usage += assembly.total_usage();
-            let failure = match outcome {
-                Ok(Ending::Done { native, finish }) => {
-                    if let Some(error) = self.find_cut_prompt(request, &body, assembly.usage) {
-                        return Err(ModelError { usage, ..error });
-                    }
-                    let origin = (self.0.origin.clone(), encoder.prefix);
-                    return Ok(Response {
-                        usage,
-                        ..assembly.into_response(native, origin, finish)
-                    });
-                }
-                Ok(_) => Failure::lasting("the provider never finished its reply"),
+            let failure = match self.attempt(request, observe, encoder, &body).await {
+                Ok(response) => return Ok(response),
                 Err(failure) => *failure,
             };
             let usual =
                 if failure.is_overload() { DEFAULT_RETRIES_IF_OVERLOADED } else { DEFAULT_RETRIES };
             let Failure { mut error, retry, wait } = failure;
-            error.message = self.0.key.mask(&error.message).into_owned();
-            error.usage = usage;
+            self.0.key.mask_in_place(&mut error.message);
 
             let wait = wait.unwrap_or_else(|| backoff(retries));
             if !retry
                 && let Some(other) = self.find_workaround(&mut error, &body, request, encoder)?
             {
-                (request.progress)(Delta::Restart {
-                    reason: &error.to_string(),
-                    wait: Duration::ZERO,
-                });
+                observe(Delta::Failed { error: &error, retry_in: Some(Duration::ZERO) });
                 first_refusal.get_or_insert(error.message);
                 *encoder = other;
             } else if retry && wait <= MAX_WAIT && retries < self.0.retries.unwrap_or(usual) {
                 retries += 1;
-                (request.progress)(Delta::Restart { reason: &error.to_string(), wait });
+                observe(Delta::Failed { error: &error, retry_in: Some(wait) });
                 Box::pin(tokio::time::sleep(wait)).await;
             } else {
+                observe(Delta::Failed { error: &error, retry_in: None });
                 if retry && wait > MAX_WAIT {
                     let wait = humantime::format_duration(Duration::from_secs(wait.as_secs()));
                     error.message += &format!(" (try again in {wait})");
@@ -194,34 +174,73 @@ impl Provider {
         }
     }
 
+    async fn attempt(
+        &self,
+        request: &Request,
+        observe: Observer<'_>,
+        encoder: &Encoder,
+        body: &Body,
+    ) -> Result<Response, Box<Failure>> {
+        let report = |continuation: Option<(String, String)>| {
+            let mut attempt = Attempt::new(self.0.info.clone(), request.clone());
+            attempt.continues = continuation.is_some();
+            let encoding = Encoding { continuation, ..encoder.encoding.clone() };
+            if encoding != Encoding::default() {
+                attempt.encoding = Some(serde_json::json!(encoding));
+            }
+            observe(Delta::Sent(&attempt));
+        };
+        let stream = request.options.stream;
+        let mut assembly = Assembly::new(observe, &encoder.tools.aliases, stream);
+        let mut failure = match self.send(body, stream, &mut assembly, report).await {
+            Ok(Ending::Done { native, finish }) => {
+                match self.find_cut_prompt(request, body, assembly.usage) {
+                    Some(error) => Box::new(Failure { error, retry: false, wait: None }),
+                    None => {
+                        let origin = (self.0.target.origin.clone(), encoder.prefix);
+                        return Ok(assembly.into_response(native, origin, finish));
+                    }
+                }
+            }
+            Ok(_) => Failure::lasting("the provider never finished its reply").into(),
+            Err(failure) => failure,
+        };
+        failure.error.usage = assembly.total_usage();
+        Err(failure)
+    }
+
     /// Notices that a server has dropped much of the history, and said nothing.
     fn find_cut_prompt(&self, request: &Request, body: &Body, usage: Usage) -> Option<ModelError> {
-        let advice = self.0.api.advice_on_cut_prompts()?;
+        let advice = self.api().advice_on_cut_prompts()?;
         let (bytes, tokens) = (body.len() as u64, usage.input_tokens);
         let was_cut = tokens >= MIN_CUT_PROMPT
             && bytes / tokens >= MAX_BYTES_PER_TOKEN
-            && !request.messages.iter().any(Message::has_images);
+            && !request.messages.iter().any(Message::has_attachments);
         let message = format!("the server read only {tokens} tokens of {bytes} bytes; {advice}");
         was_cut.then(|| ModelError::new(ModelErrorKind::ContextFull, message))
     }
 
     /// Sends the request, and follows it up for as long as the provider asks.
-    async fn attempt(
+    async fn send(
         &self,
         body: &Body,
         stream: bool,
         assembly: &mut Assembly<'_>,
+        report: impl Fn(Option<(String, String)>),
     ) -> Result<Ending, Box<Failure>> {
-        let stores = self.0.fields.get("store").is_some_and(|store| store != false);
-        let mut decoder = self.0.api.dialect().decoder(stores);
+        let stores = self.0.target.fields.get("store").is_some_and(|store| store != false);
+        let mut decoder = self.api().dialect().decoder(stores);
         let mut outgoing = Outgoing::Post(body.clone());
-        let (mut continuations, mut polls) = (0, 0);
+        let mut continuations = 0;
+        let mut polls = 0;
+        report(None);
         loop {
             self.0.exchange(outgoing, stream, &mut *decoder, assembly).await?;
             outgoing = match decoder.finish(assembly)? {
                 Ending::Continue { field, token } if continuations < MAX_CONTINUATIONS => {
                     continuations += 1;
                     assembly.begin_follow_up();
+                    report(Some((field.into(), token.clone())));
                     Outgoing::Post(body.with_field(field, &token))
                 }
                 Ending::Poll { id } if polls < MAX_POLLS => {
@@ -243,38 +262,41 @@ impl Provider {
         request: &Request,
         encoder: &Encoder,
     ) -> Result<Option<Encoder>, ModelError> {
-        let (workarounds, refused) = (encoder.workarounds, &encoder.refused);
+        let tried = &encoder.encoding;
         let says = |words| mentions(&error.message, words);
         let mut candidates = Vec::new();
-        let mut may_be_images = error.status == Some(413);
+        let mut may_be_attachments = error.status == Some(413);
         if error.kind == ModelErrorKind::InvalidRequest {
-            if request.tool_choice.is_forced() && says(quirks::FORCED_CHOICE) {
+            if request.options.tool_choice.is_forced() && says(quirks::FORCED_CHOICE) {
                 error.kind = ModelErrorKind::ForcedChoiceUnsupported;
                 return Ok(None);
             }
-            may_be_images =
-                says(quirks::IMAGES) && request.messages.iter().any(Message::has_images);
-            if request.format.is_some() && says(quirks::FORMAT) && !may_be_images {
+            may_be_attachments =
+                says(quirks::ATTACHMENTS) && request.messages.iter().any(Message::has_attachments);
+            if request.options.format.is_some() && says(quirks::FORMAT) && !may_be_attachments {
                 error.kind = ModelErrorKind::FormatUnsupported;
                 return Ok(None);
             }
-            let suggested = workaround::suggested_by(&error.message);
-            candidates.extend(suggested.map(|one| (workarounds.set(one, true), refused.clone())));
+            for workaround in workaround::suggested_by(&error.message) {
+                let workarounds = tried.workarounds | workaround;
+                candidates.push(Encoding { workarounds, ..tried.clone() });
+            }
         }
         let end = request.messages.len();
-        if may_be_images
-            && let Some(latest) = request.messages.iter().rposition(Message::has_images)
+        if may_be_attachments
+            && let Some(latest) = request.messages.iter().rposition(Message::has_attachments)
         {
-            let start = if refused.images.is_empty() { latest } else { refused.images.start };
-            for images in [start..end, 0..end] {
-                candidates.push((workarounds, Refused { images, ..refused.clone() }));
+            let stripped = &tried.strip_attachments;
+            let start = if stripped.is_empty() { latest } else { stripped.start };
+            for strip_attachments in [start..end, 0..end] {
+                candidates.push(Encoding { strip_attachments, ..tried.clone() });
             }
         }
         if error.kind == ModelErrorKind::InvalidRequest && says(quirks::OWN_BLOCKS) {
-            candidates.push((workarounds, Refused { native_before: end, ..refused.clone() }));
+            candidates.push(Encoding { strip_native_before: end, ..tried.clone() });
         }
-        for (workarounds, refused) in candidates {
-            let mut candidate = Encoder::new(&self.0, request, workarounds, refused);
+        for encoding in candidates {
+            let mut candidate = Encoder::new(&self.0.target, request, encoding);
             // If the body is the same, the request did not have the part that was named.
             if candidate.body(request)? != *body {
                 return Ok(Some(candidate));

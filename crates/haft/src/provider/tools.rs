@@ -11,7 +11,7 @@ use super::{
     Api, Rules,
     lower::lower,
     strict::{self, Budget},
-    workaround::{Workaround, Workarounds},
+    workaround::Workarounds,
 };
 use crate::Definition;
 
@@ -42,7 +42,8 @@ pub struct EncodedTools {
 impl EncodedTools {
     pub fn new(definitions: &[Arc<Definition>], api: Api, workarounds: Workarounds) -> Self {
         let rules = api.rules();
-        let strict_rules = rules.strict.as_ref().filter(|_| !workarounds.has(Workaround::NoStrict));
+        let strict_rules =
+            rules.strict.as_ref().filter(|_| !workarounds.contains(Workarounds::NO_STRICT));
         let (mut budget, mut aliases, mut shown) =
             (Budget::default(), HashMap::default(), String::new());
         let tools = definitions.iter().map(|definition| {

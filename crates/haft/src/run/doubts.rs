@@ -2,19 +2,8 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Round, Run};
-use crate::{CallId, Outcome, ToolCall};
-
-/// One call of one run.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CallRef {
-    /// The run's id.
-    pub run: Arc<str>,
-    /// The call's place in it.
-    pub call: CallId,
-}
+use crate::{CallId, CallRef, Outcome, ToolCall};
 
 /// Writes that may or may not have taken effect. The same call again needs approval, whatever
 /// is allowed, and only that approval settles the doubt.
@@ -45,7 +34,7 @@ impl Doubts {
         self.open.extend(raised.map(|doubt| Doubt { holds_whole_tool: false, ..doubt.clone() }));
     }
 
-    pub(crate) fn about<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Doubt> {
+    pub(crate) fn about<'a>(&'a self, tool: &str) -> impl Iterator<Item = &'a Doubt> {
         self.open.iter().filter(move |doubt| doubt.call.name == tool)
     }
 
@@ -64,10 +53,14 @@ impl Doubts {
                 }
             }
             if outcome == Some(Outcome::Unknown) {
-                let place = CallRef { run: run.clone(), call: id };
-                self.open.push(Doubt { place, call: call.clone(), holds_whole_tool: true });
+                self.raise(run, id, call);
             }
         }
+    }
+
+    pub(super) fn raise(&mut self, run: &Arc<str>, id: CallId, call: &Arc<ToolCall>) {
+        let place = CallRef { run: run.clone(), call: id };
+        self.open.push(Doubt { place, call: call.clone(), holds_whole_tool: true });
     }
 }
 

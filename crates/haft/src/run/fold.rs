@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{Entry, Record, Round, Run, Slot, Turn};
+use super::{Calls, Entry, Record, Round, Run, Slot, Turn};
 use crate::{
-    CallId, Content, Decision, Message, Outcome, OutputFault, Reply, StopReason, ToolResult, Usage,
+    CallId, Content, Decision, Message, NotRunCause, Outcome, OutputFault, Reply, ToolResult,
+    Usage, model::ModelErrorKind, tool::is_wordless,
 };
 
 /// Why a record cannot follow those before it.
-type Misfit = &'static str;
+type InvalidRecord = &'static str;
 
 impl Run {
-    pub(super) fn apply(&mut self, entry: Entry) -> Result<(), Misfit> {
+    pub(super) fn apply(&mut self, entry: Entry) -> Result<(), InvalidRecord> {
         match &entry.record {
             Record::Started { .. } => return Err("the run has already started"),
             Record::Prompted(content) => {
@@ -25,7 +26,19 @@ impl Run {
                 self.messages.push(Message::User([note.into()].into()));
             }
             Record::Distrusted(source) => self.trust.distrust(|| source.clone()),
-            Record::Replied { reply, usage, paused } => self.replied(reply, *usage, *paused)?,
+            Record::Imported(message) => self.imported(message)?,
+            Record::Defined(input) => self.inputs.defined.push(input.clone()),
+            Record::Rewritten(message) => self.inputs.add_rewritten(message),
+            Record::Requested(_) => self.between_rounds()?,
+            Record::Failed { error, usage, .. } => {
+                self.spend(*usage);
+                self.turn.cannot_force |= error.kind == ModelErrorKind::ForcedChoiceUnsupported;
+                self.turn.cannot_format |= error.kind == ModelErrorKind::FormatUnsupported;
+            }
+            Record::Replied { reply, resolved, usage, paused } => {
+                let calls = Calls { reply: reply.clone(), resolved: resolved.clone() };
+                self.replied(calls, *usage, *paused)?;
+            }
             Record::Proposed { reply, usage, verdict } => {
                 self.accept(reply, *usage)?;
                 self.turn.output = verdict.as_ref().ok().cloned();
@@ -35,11 +48,13 @@ impl Run {
                 self.spend(*usage);
                 self.turn.discards_in_a_row += 1;
                 self.turn.raised_budget = raised_budget.or(self.turn.raised_budget);
-                self.turn.said = vec![Arc::new(Reply { text: text.clone(), ..Reply::default() })];
+                self.turn.latest_replies =
+                    vec![Arc::new(Reply { text: text.clone(), ..Reply::default() })];
             }
             Record::Asked(pending) => {
                 let slot = self.open_slot(pending.call)?;
-                (slot.asked, slot.decision) = (Some(pending.clone()), None);
+                slot.asked = Some(pending.clone());
+                slot.decision = None;
             }
             Record::Decided { call, decision } => {
                 let slot = self.open_slot(*call)?;
@@ -52,7 +67,10 @@ impl Run {
             Record::Began(call) => self.open_slot(*call)?.began = true,
             Record::Finished { call, result, execution } => {
                 self.open_slot(*call)?.finish(result, execution);
-                if let Some(round) = self.round.take_if(|round| round.one_more_finished()) {
+                if let Some(round) = &mut self.round {
+                    round.count_result();
+                }
+                if let Some(round) = self.round.take_if(|round| round.is_finished()) {
                     self.close(round);
                 }
             }
@@ -60,10 +78,13 @@ impl Run {
             Record::Resumed => {
                 // Whoever resumes a run that hit a limit grants a new allowance.
                 let reason = self.stop.take().ok_or("the run has not stopped")?.reason;
-                if reason.is_limit() || reason == StopReason::InvalidOutput {
+                if reason.needs_new_allowance() {
                     self.turn = Turn { met_choice: self.turn.met_choice, ..Turn::default() };
                 }
                 self.turn.discards_in_a_row = 0;
+                // It may go on with another model.
+                self.turn.cannot_force = false;
+                self.turn.cannot_format = false;
                 self.clock_started_at = entry.at;
             }
             Record::Stopped(stop) => self.stop = Some(stop.clone()),
@@ -72,11 +93,11 @@ impl Run {
         Ok(())
     }
 
-    fn between_rounds(&self) -> Result<(), Misfit> {
+    fn between_rounds(&self) -> Result<(), InvalidRecord> {
         if self.round.is_none() { Ok(()) } else { Err("earlier calls have no results") }
     }
 
-    fn open_slot(&mut self, call: CallId) -> Result<&mut Slot, Misfit> {
+    fn open_slot(&mut self, call: CallId) -> Result<&mut Slot, InvalidRecord> {
         let round = self.round.as_mut().filter(|round| round.number == call.round);
         let slot = round.and_then(|round| round.slots.get_mut(call.index()));
         slot.filter(|slot| slot.result().is_none()).ok_or("it names a call that is not open")
@@ -84,7 +105,9 @@ impl Run {
 
     fn take_up_prompts(&mut self) {
         if self.round.is_none() && !self.queued.is_empty() {
-            self.messages.extend(self.queued.drain(..).map(Message::User));
+            for content in self.queued.drain(..) {
+                self.messages.push(Message::User(content));
+            }
             self.turn = Turn::default();
         }
     }
@@ -94,7 +117,7 @@ impl Run {
         self.turn.tokens = self.turn.tokens.saturating_add(usage.total());
     }
 
-    fn accept(&mut self, reply: &Arc<Reply>, usage: Usage) -> Result<(), Misfit> {
+    fn accept(&mut self, reply: &Arc<Reply>, usage: Usage) -> Result<(), InvalidRecord> {
         self.between_rounds()?;
         self.spend(usage);
         if reply.untrusted {
@@ -104,13 +127,43 @@ impl Run {
         turn.discards_in_a_row = 0;
         self.proven_budget = self.proven_budget.max(turn.raised_budget.take());
         if !std::mem::take(&mut turn.paused) {
-            turn.said.clear();
+            turn.latest_replies.clear();
         }
-        turn.said.push(reply.clone());
+        turn.latest_replies.push(reply.clone());
         Ok(())
     }
 
-    fn replied(&mut self, reply: &Arc<Reply>, usage: Usage, paused: bool) -> Result<(), Misfit> {
+    fn imported(&mut self, message: &Message) -> Result<(), InvalidRecord> {
+        self.between_rounds()?;
+        let Message::Model { reply, results } = message else {
+            self.messages.push(message.clone());
+            return Ok(());
+        };
+        if reply.calls.len() != results.len() {
+            return Err("each call needs one result");
+        }
+        if reply.untrusted || results.iter().any(|result| !is_wordless(&result.content)) {
+            self.trust.distrust(|| "a result in the imported history".into());
+        }
+        if !results.is_empty() {
+            self.rounds += 1;
+            for (index, (call, result)) in reply.calls.iter().zip(results).enumerate() {
+                if result.outcome == Outcome::Unknown {
+                    self.trust.doubts.raise(&self.id, CallId::at(self.rounds, index), call);
+                }
+            }
+            let calls = Calls { reply: reply.clone(), resolved: None };
+            self.closed_rounds.push((calls, self.messages.len()));
+        }
+        self.append(reply, results.clone());
+        Ok(())
+    }
+
+    fn replied(&mut self, calls: Calls, usage: Usage, paused: bool) -> Result<(), InvalidRecord> {
+        let reply = &calls.reply;
+        if calls.len() != reply.calls.len() {
+            return Err("each call must stand for one call");
+        }
         self.accept(reply, usage)?;
         self.turn.paused = paused;
         self.turn.pauses += u32::from(paused);
@@ -120,7 +173,7 @@ impl Run {
             self.rounds += 1;
             self.turn.rounds += 1;
             self.turn.met_choice = true;
-            self.round = Some(Round::new(self.rounds, reply.clone()));
+            self.round = Some(Round::new(self.rounds, calls));
         }
         Ok(())
     }
@@ -135,11 +188,11 @@ impl Run {
     fn answer_proposal(&mut self, reply: &Arc<Reply>, fault: Option<&OutputFault>) {
         let result = Arc::new(match fault {
             None => ToolResult::new(Outcome::Succeeded, "Accepted."),
-            Some(fault) => ToolResult::new(Outcome::NotRun, fault.correction()),
+            Some(fault) => ToolResult::not_run(NotRunCause::OutputRejected, fault.correction()),
         });
         self.append(reply, vec![result.clone(); reply.calls.len()]);
         self.turn.faults += u32::from(fault.is_some());
-        self.turn.misshapen |= matches!(fault, Some(OutputFault::Syntactic(_)));
+        self.turn.output_failed_schema |= matches!(fault, Some(OutputFault::Syntactic(_)));
         if fault.is_some() && reply.calls.is_empty() {
             self.messages.push(Message::User(result.content.as_slice().into()));
         }
@@ -150,16 +203,17 @@ impl Run {
         self.trust.learn_from(&round);
         self.trust.doubts.close_round(&self.id, &round);
         self.turn.repeats.count(&round);
-        let Round { reply, slots, .. } = round;
+        let Round { calls, slots, .. } = round;
         let results: Vec<_> = slots.into_iter().filter_map(Slot::into_result).collect();
         let all_failed = results.iter().all(|result| result.is_error());
         self.turn.errors_in_a_row = if all_failed { self.turn.errors_in_a_row + 1 } else { 0 };
-        self.round_messages.push(self.messages.len());
-        self.append(&reply, results);
+        let position = self.messages.len();
+        self.append(&calls.reply, results);
+        self.closed_rounds.push((calls, position));
         self.take_up_prompts();
     }
 
-    fn warn(&mut self, call: CallId, warning: &str) -> Result<(), Misfit> {
+    fn warn(&mut self, call: CallId, warning: &str) -> Result<(), InvalidRecord> {
         let result = match self.messages.last_mut() {
             Some(Message::Model { results, .. }) => results.get_mut(call.index()),
             _ => None,

@@ -1,9 +1,9 @@
-//! What a run does next, and when it has done too much.
+//! When a run has done too much.
 
 use std::time::Duration;
 
-use super::{Record, Run, variation};
-use crate::{Message, Stop, StopReason, text::shorten};
+use super::{Record, Run, Stop, StopReason, variation};
+use crate::text::shorten;
 
 /// Bounds on one user turn. Each ends the run with its own [`StopReason`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,33 +35,22 @@ impl Default for Limits {
     }
 }
 
-pub(crate) enum Step {
-    Request,
-    Execute,
-    Stop(Stop),
-}
-
 impl Run {
-    /// Lets a run that stopped short of an answer go on. Awaiting a driver does this by itself.
+    /// Lets a run that stopped short of an answer go on. After a limit, this grants a new
+    /// allowance. After any other stop, awaiting a driver does it by itself.
     pub fn resume(&mut self) {
         if self.stop.as_ref().is_some_and(|stop| stop.reason != StopReason::Answered) {
             self.record(Record::Resumed);
         }
     }
 
-    pub(crate) fn next(&mut self, limits: &Limits) -> Step {
-        if let Some(stop) = &self.stop {
-            return Step::Stop(stop.clone());
-        }
-        if self.round.is_some() {
-            return Step::Execute;
-        }
-        match self.reached_limit(limits).or_else(|| self.warn_of_repeats(limits)) {
-            Some(stop) => {
-                self.record(Record::Stopped(stop.clone()));
-                Step::Stop(stop)
-            }
-            None => Step::Request,
+    /// Between rounds, warns the model or stops the run if it has done too much.
+    pub(crate) fn enforce(&mut self, limits: &Limits) {
+        if self.stop.is_none()
+            && self.round.is_none()
+            && let Some(stop) = self.reached_limit(limits).or_else(|| self.warn_of_repeats(limits))
+        {
+            self.halt(stop);
         }
     }
 
@@ -74,29 +63,28 @@ impl Run {
         self.turn.rounds + self.turn.pauses < limits.max_rounds
     }
 
-    pub(super) fn round_limit(&self, limits: &Limits) -> Stop {
+    pub(super) fn describe_round_limit(&self, limits: &Limits) -> String {
         let this_turn = |round: u32| round > self.rounds - self.turn.rounds;
         let calls = self.calls().filter(|(id, ..)| this_turn(id.round)).map(|(_, call, _)| call);
-        let detail = format!(
+        format!(
             "the model wanted more rounds than the limit of {}{}",
             limits.max_rounds,
             variation::describe(calls).map(|calls| format!(". {calls}")).unwrap_or_default()
-        );
-        Stop::new(StopReason::MaxRounds, detail)
+        )
     }
 
     fn reached_limit(&self, limits: &Limits) -> Option<Stop> {
         let turn = &self.turn;
-        let Some(last) = self.messages.last() else {
+        if self.messages.is_empty() {
             return Some(Stop::new(StopReason::SetupError, "the run has no prompt"));
-        };
+        }
         if turn.errors_in_a_row >= limits.max_errors_in_a_row.max(1) {
-            let (call, result) = last.calls_and_results().last()?;
+            let (_, call, result) = self.calls().last()?;
             let detail = format!(
                 "every call failed in {} rounds in a row. The last, `{}`, gave: {}",
                 turn.errors_in_a_row,
                 shorten(&call.name, 80),
-                shorten(&result.text(), 300),
+                shorten(&result?.text(), 300),
             );
             return Some(Stop::new(StopReason::MaxErrors, detail));
         }
@@ -108,9 +96,8 @@ impl Run {
     fn warn_of_repeats(&mut self, limits: &Limits) -> Option<Stop> {
         let allowed = limits.max_repeats.max(2);
         while let Some((call, times)) = self.turn.repeats.worst().filter(|(_, n)| *n >= allowed) {
-            let Message::Model { reply, .. } = self.messages.last()? else { return None };
             if times > allowed {
-                let repeated = reply.calls.get(call.index())?;
+                let repeated = self.call(call)?;
                 let detail = format!(
                     "the model called `{}` with {} and got the same result {times} times",
                     shorten(&repeated.name, 80),

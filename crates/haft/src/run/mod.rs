@@ -3,12 +3,18 @@
 //! A [`Run`] changes only by taking a [`Record`], and is rebuilt by folding its records. That
 //! is all there is to pausing, storing and resuming one.
 
+mod attempts;
+mod calls;
 mod doubts;
 mod fold;
+mod inputs;
 mod judge;
 mod limits;
+mod migrate;
+mod next;
 mod record;
 mod repeats;
+mod request;
 mod round;
 mod stop;
 mod stored;
@@ -18,22 +24,30 @@ mod variation;
 
 use std::{sync::Arc, time::SystemTime};
 
-pub use doubts::{CallRef, Doubts};
+pub use attempts::PastAttempt;
+pub use calls::NotPending;
+pub use doubts::Doubts;
+pub use inputs::{Input, MessageRange, Requested};
 pub(crate) use judge::Expectation;
 pub use limits::Limits;
-pub(crate) use limits::Step;
+pub use migrate::migrate;
+pub use next::Next;
 pub use record::{Entry, Execution, Record};
-pub(crate) use round::{Round, Slot};
+pub(crate) use request::Settings;
+pub(crate) use round::Slot;
 use serde_json::Value;
-pub use stop::{Stop, StopReason};
+pub use stop::{Rejection, Stop, StopReason};
 pub use stored::{FORMAT_VERSION, InvalidRun};
 pub(crate) use trust::Trust;
 
 use crate::{
-    CallId, Caller, Content, Decision, Message, Outcome, Pending, Prompt, Reply, ToolCall,
-    ToolResult, Usage, model::Memo, scope::States,
+    Caller, Content, Message, Prompt, Reply, Usage,
+    model::Transcript,
+    scope::{States, new_run_id},
 };
+use inputs::Inputs;
 use repeats::Repeats;
+use round::{Calls, Round};
 
 /// One caller's conversation with an agent, over any number of user turns.
 ///
@@ -44,17 +58,17 @@ pub struct Run {
     pub(crate) id: Arc<str>,
     pub(crate) caller: Arc<Caller>,
     pub(crate) states: States,
-    pub(crate) memo: Memo,
-    pub(crate) trust: Trust,
-    pub(crate) turn: Turn,
+    trust: Trust,
+    turn: Turn,
     /// A raised budget that has given a whole reply. Later requests begin with it.
-    pub(crate) proven_budget: Option<u32>,
+    proven_budget: Option<u32>,
     /// The reply whose calls do not all have results yet.
-    pub(crate) round: Option<Round>,
+    round: Option<Round>,
     entries: Vec<Entry>,
-    messages: Vec<Message>,
-    /// The message of each finished round.
-    round_messages: Vec<usize>,
+    messages: Transcript,
+    inputs: Inputs,
+    /// The calls of each finished round, and the position of its message.
+    closed_rounds: Vec<(Calls, usize)>,
     /// Prompts that came during a round, and follow its results.
     queued: Vec<Arc<[Content]>>,
     rounds: u32,
@@ -66,37 +80,36 @@ pub struct Run {
 
 /// What has happened since the last prompt. Limits apply to this.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Turn {
+struct Turn {
     rounds: u32,
     /// Whether a forced `tool_choice` has had its call.
-    pub met_choice: bool,
+    met_choice: bool,
     /// The budget for the next reply, after one was cut off.
-    pub raised_budget: Option<u32>,
+    raised_budget: Option<u32>,
     /// Structured outputs that were sent back.
     faults: u32,
     /// Whether one of them had the wrong shape.
-    pub misshapen: bool,
+    output_failed_schema: bool,
+    /// The model has refused to be forced to call a tool, so it is asked in words.
+    cannot_force: bool,
+    /// The model has refused the output format, so it gets the output tool.
+    cannot_format: bool,
     pauses: u32,
     discards_in_a_row: u32,
     errors_in_a_row: u32,
     tokens: u64,
     repeats: Repeats,
     /// The latest reply, after any paused ones that it continues.
-    said: Vec<Arc<Reply>>,
+    latest_replies: Vec<Arc<Reply>>,
     paused: bool,
     output: Option<Value>,
 }
 
-/// A decision about a call that is not waiting for one.
-#[derive(Debug, thiserror::Error)]
-#[error("call {0} is not waiting for approval")]
-pub struct NotPending(pub CallId);
-
 impl Run {
     /// An empty conversation with a new, random id.
     pub fn new(caller: Caller) -> Self {
-        let id = getrandom::u64().unwrap_or_else(|_| fastrand::u64(..));
-        let (run, caller): (Arc<str>, _) = (format!("{id:016x}").into(), Arc::new(caller));
+        let run = new_run_id();
+        let caller = Arc::new(caller);
         let mut new = Self::blank(run.clone(), caller.clone());
         new.entries.push(Entry { at: now(), record: Record::Started { run, caller } });
         new
@@ -107,14 +120,14 @@ impl Run {
             id,
             caller,
             states: States::default(),
-            memo: Memo::default(),
             trust: Trust::default(),
             turn: Turn::default(),
             proven_budget: None,
             round: None,
             entries: Vec::new(),
-            messages: Vec::new(),
-            round_messages: Vec::new(),
+            messages: Transcript::default(),
+            inputs: Inputs::default(),
+            closed_rounds: Vec::new(),
             queued: Vec::new(),
             rounds: 0,
             usage: Usage::default(),
@@ -151,31 +164,23 @@ impl Run {
 
     /// Begins a user turn with several pieces, such as a question and an image.
     pub fn prompt_with(&mut self, pieces: impl IntoIterator<Item = Content>) {
-        let mut pieces: Vec<_> = pieces.into_iter().filter(|piece| !piece.is_blank()).collect();
-        pieces.iter_mut().for_each(Content::make_sendable);
-        if pieces.is_empty() {
-            // Providers refuse blank text, now and in every later request.
-            pieces.push("(empty message)".into());
-        }
-        self.record(Record::Prompted(pieces.into()));
+        self.record(Record::Prompted(sendable_pieces(pieces).into()));
+    }
+
+    /// Adds a conversation that took place elsewhere. None of its calls runs again. Nothing says
+    /// who wrote their results, so any with words in it counts as untrusted.
+    pub fn import(
+        &mut self,
+        messages: impl IntoIterator<Item = Message>,
+    ) -> Result<(), InvalidRun> {
+        let entry = |message| Entry { at: now(), record: Record::Imported(sendable(message)) };
+        self.extend(messages.into_iter().map(entry))
     }
 
     /// Says that the model has seen text that a stranger may have written, such as an email
     /// pasted into the prompt. From now on its writes and outbound calls need approval.
     pub fn mark_untrusted(&mut self, source: impl Into<String>) {
         self.record(Record::Distrusted(source.into()));
-    }
-
-    /// The calls that wait for a person, in call order.
-    pub fn pending(&self) -> impl Iterator<Item = &Pending> {
-        self.round.iter().flat_map(|round| &round.slots).filter_map(Slot::pending)
-    }
-
-    /// Gives a person's decision about one pending call. Drive the run to act on it.
-    pub fn decide(&mut self, call: CallId, decision: Decision) -> Result<(), NotPending> {
-        self.slot(call).and_then(Slot::pending).ok_or(NotPending(call))?;
-        self.record(Record::Decided { call, decision });
-        Ok(())
     }
 
     /// Gives every open call an error result and stops the run. It can be prompted again.
@@ -185,20 +190,11 @@ impl Run {
 
     /// Stops the run because this program cannot drive it. Open calls stay open, for one that can.
     pub fn refuse(&mut self, why: impl Into<String>) {
-        self.record(Record::Stopped(Stop::new(StopReason::SetupError, why)));
+        self.halt(Stop::new(StopReason::SetupError, why));
     }
 
-    pub(crate) fn abandon(&mut self, stop: Stop) {
-        let open = self.round.iter().flat_map(Round::open_calls);
-        let results: Vec<_> = open.map(|(call, _, slot)| (call, slot.began)).collect();
-        for (call, began) in results {
-            let result = match began {
-                true => ToolResult::unknown(&format!("The call was cut short: {}.", stop.detail)),
-                false => ToolResult::new(Outcome::NotRun, format!("Not run: {}.", stop.detail)),
-            };
-            let execution = Execution::default();
-            self.record(Record::Finished { call, result: result.into(), execution });
-        }
+    /// Stops the run, and leaves any open calls open.
+    pub(crate) fn halt(&mut self, stop: Stop) {
         self.record(Record::Stopped(stop));
     }
 
@@ -218,19 +214,9 @@ impl Run {
         &self.messages
     }
 
-    /// Every call so far, each with its result if it has one.
-    pub fn calls(&self) -> impl Iterator<Item = (CallId, &ToolCall, Option<&ToolResult>)> {
-        let finished = self.round_messages.iter().zip(1..).flat_map(|(&message, round)| {
-            let pairs = self.messages[message].calls_and_results().enumerate();
-            pairs.map(move |(index, (call, result))| (CallId::at(round, index), call, Some(result)))
-        });
-        let open = self.round.iter().flat_map(Round::calls);
-        finished.chain(open.map(|(id, call, slot)| (id, &**call, slot.result())))
-    }
-
     /// The text of this turn's latest reply. After a stop at the token limit it is unfinished.
     pub fn text(&self) -> String {
-        self.turn.said.iter().map(|reply| reply.text.as_str()).collect()
+        self.turn.latest_replies.iter().map(|reply| reply.text.as_str()).collect()
     }
 
     /// This turn's structured output, once it has passed every check.
@@ -258,20 +244,24 @@ impl Run {
         &self.entries
     }
 
-    pub(crate) fn slot(&self, call: CallId) -> Option<&Slot> {
-        self.round.as_ref()?.slot(call)
+    pub(crate) fn trust(&self) -> &Trust {
+        &self.trust
     }
 
-    pub(crate) fn record(&mut self, record: Record) {
-        let applied = self.apply(Entry { at: now(), record });
+    fn record(&mut self, record: Record) {
+        self.record_at(now(), record);
+    }
+
+    fn record_at(&mut self, at: u64, record: Record) {
+        let applied = self.apply(Entry { at, record });
         debug_assert!(applied.is_ok(), "{applied:?}");
     }
 
     /// Drops the history, and keeps what the gate needs.
     pub(crate) fn forget_history(&mut self) {
         self.entries.clear();
-        self.messages.clear();
-        self.round_messages.clear();
+        self.messages = Transcript::default();
+        self.closed_rounds.clear();
         self.turn = Turn::default();
     }
 }
@@ -280,6 +270,31 @@ impl Default for Run {
     fn default() -> Self {
         Self::new(Caller::default())
     }
+}
+
+fn sendable(mut message: Message) -> Message {
+    match &mut message {
+        Message::User(content) => *content = sendable_pieces(content.iter().cloned()).into(),
+        Message::Model { results, .. } => {
+            for result in results {
+                let content = &mut Arc::make_mut(result).content;
+                *content = sendable_pieces(std::mem::take(content));
+            }
+        }
+    }
+    message
+}
+
+fn sendable_pieces(pieces: impl IntoIterator<Item = Content>) -> Vec<Content> {
+    let mut pieces: Vec<_> = pieces.into_iter().filter(|piece| !piece.is_blank()).collect();
+    for piece in &mut pieces {
+        piece.make_sendable();
+    }
+    if pieces.is_empty() {
+        // Providers refuse blank text, now and in every later request.
+        pieces.push("(empty message)".into());
+    }
+    pieces
 }
 
 /// Microseconds since 1970.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{Input, Rejection, Requested, Stop};
 use crate::{
-    CallId, Caller, Content, Decision, Effect, OutputFault, Payload, Pending, Reply, Stop,
-    ToolResult, Usage,
+    CallId, Caller, Content, Decision, Effect, Message, OutputFault, Payload, Pending, Reply,
+    ToolCall, ToolResult, Usage, model::ModelError,
 };
 
 /// A record and its time.
@@ -37,10 +38,31 @@ pub enum Record {
     Noted(String),
     /// The application said that the model has seen untrusted text, from this source.
     Distrusted(String),
+    /// A message of a conversation that took place elsewhere.
+    Imported(Message),
+    /// A part of a request that this run has not used before.
+    Defined(Input),
+    /// A message that a model's wrapper has sent, and that is not in the history.
+    Rewritten(Message),
+    /// A request was sent. The next record says how the attempt ended.
+    Requested(Requested),
+    /// An attempt at a request failed.
+    Failed {
+        /// Why.
+        error: Box<ModelError>,
+        /// What it cost.
+        usage: Usage,
+        /// The wait before the next attempt, in microseconds, if the same model made one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        retry_in: Option<u64>,
+    },
     /// The model replied. If it made calls, a round begins.
     Replied {
         /// The reply.
         reply: Arc<Reply>,
+        /// The calls that the reply's own stand for, if any was made through another tool.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        resolved: Option<Arc<[Arc<ToolCall>]>>,
         /// What it cost.
         usage: Usage,
         /// Whether the next reply continues this one.
@@ -58,7 +80,10 @@ pub enum Record {
     },
     /// A request gave no usable reply.
     Discarded {
-        /// Why not.
+        /// Why not. Runs of format 1 have only the `reason`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rejection: Option<Rejection>,
+        /// The same in words, with its particulars.
         reason: String,
         /// The text that came, which stays out of the history.
         text: String,
@@ -98,6 +123,16 @@ pub enum Record {
     Resumed,
     /// The run stopped.
     Stopped(Stop),
+}
+
+impl Record {
+    /// The reply that this record keeps.
+    pub fn reply(&self) -> Option<&Reply> {
+        match self {
+            Self::Replied { reply, .. } | Self::Proposed { reply, .. } => Some(reply),
+            _ => None,
+        }
+    }
 }
 
 /// How a call was handled.

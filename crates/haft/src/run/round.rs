@@ -1,14 +1,29 @@
 //! One reply's calls on their way to results.
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
 use super::Execution;
 use crate::{CallId, Decision, Effect, Pending, Reply, ToolCall, ToolResult};
 
+/// A reply's calls as the gate sees them.
 #[derive(Clone, Debug)]
-pub(crate) struct Round {
-    pub number: u32,
+pub(super) struct Calls {
     pub reply: Arc<Reply>,
+    pub resolved: Option<Arc<[Arc<ToolCall>]>>,
+}
+
+impl Deref for Calls {
+    type Target = [Arc<ToolCall>];
+
+    fn deref(&self) -> &Self::Target {
+        self.resolved.as_deref().unwrap_or(&self.reply.calls)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Round {
+    pub number: u32,
+    pub calls: Calls,
     /// One for each call.
     pub slots: Vec<Slot>,
     unfinished: usize,
@@ -27,9 +42,9 @@ pub(crate) struct Slot {
 }
 
 impl Round {
-    pub fn new(number: u32, reply: Arc<Reply>) -> Self {
-        let unfinished = reply.calls.len();
-        Self { number, slots: vec![Slot::default(); unfinished], reply, unfinished }
+    pub fn new(number: u32, calls: Calls) -> Self {
+        let unfinished = calls.len();
+        Self { number, slots: vec![Slot::default(); unfinished], calls, unfinished }
     }
 
     pub fn slot(&self, call: CallId) -> Option<&Slot> {
@@ -37,7 +52,7 @@ impl Round {
     }
 
     pub fn calls(&self) -> impl Iterator<Item = (CallId, &Arc<ToolCall>, &Slot)> {
-        let pairs = self.reply.calls.iter().zip(&self.slots).enumerate();
+        let pairs = self.calls.iter().zip(&self.slots).enumerate();
         pairs.map(|(index, (call, slot))| (CallId::at(self.number, index), call, slot))
     }
 
@@ -52,9 +67,11 @@ impl Round {
         earlier.find(|(_, _, slot)| failed(slot)).map(|(_, call, _)| &**call)
     }
 
-    /// Counts a result, and says whether it was the last.
-    pub(super) fn one_more_finished(&mut self) -> bool {
+    pub fn count_result(&mut self) {
         self.unfinished -= 1;
+    }
+
+    pub fn is_finished(&self) -> bool {
         self.unfinished == 0
     }
 }

@@ -14,6 +14,10 @@ pub struct Stop {
     pub reason: StopReason,
     /// The particulars, in words.
     pub detail: String,
+    /// What was wrong with the last reply, if that caused this. A stop for
+    /// [`MaxTokens`](StopReason::MaxTokens) without one is for the turn's total.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejection: Option<Rejection>,
     /// The provider's error, if one caused this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Box<ModelError>>,
@@ -24,7 +28,11 @@ pub struct Stop {
 
 impl Stop {
     pub(crate) fn new(reason: StopReason, detail: impl Into<String>) -> Self {
-        Self { reason, detail: detail.into(), error: None, fault: None }
+        Self { reason, detail: detail.into(), rejection: None, error: None, fault: None }
+    }
+
+    pub(crate) fn answered() -> Self {
+        Self::new(StopReason::Answered, "")
     }
 
     pub(crate) fn cancelled() -> Self {
@@ -42,6 +50,7 @@ impl fmt::Display for Stop {
 }
 
 /// The name of a stop. After any but `Answered`, driving the run again goes on from there.
+/// One that has [used up an allowance](Self::needs_new_allowance) must be resumed first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -74,6 +83,37 @@ pub enum StopReason {
     ContextFull,
     /// The application or the user cancelled the run.
     Cancelled,
+    /// A hook stopped the run.
+    Hook,
+}
+
+/// Why a request gave no usable reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Rejection {
+    /// The request failed.
+    ProviderError,
+    /// The reply reached its token limit.
+    CutOff,
+    /// It did so inside a call.
+    CutOffInCall,
+    /// The history and the reply do not fit the context window.
+    ContextFull,
+    /// The model or a filter declined.
+    Refused,
+    /// The provider could not use what the model wrote, or it was only thinking.
+    Malformed,
+    /// The reply has calls, and the turn has no round left.
+    NoRoundsLeft,
+    /// The reply has more calls than one may.
+    TooManyCalls,
+    /// The model did not obey `tool_choice`.
+    IgnoredChoice,
+    /// The model wrote a call as text.
+    CallAsText,
+    /// The structured output failed its schema or its check.
+    InvalidOutput,
 }
 
 impl StopReason {
@@ -81,6 +121,12 @@ impl StopReason {
     pub fn is_limit(self) -> bool {
         use StopReason::*;
         matches!(self, MaxRounds | MaxErrors | MaxRepeats | MaxTokens | MaxTime | ContextFull)
+    }
+
+    /// Whether only [`Run::resume`](crate::Run::resume) or a prompt lets the run go on. A loop
+    /// that drives it again and again would otherwise have no limit.
+    pub fn needs_new_allowance(self) -> bool {
+        self.is_limit() || self == Self::InvalidOutput
     }
 }
 

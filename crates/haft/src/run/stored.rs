@@ -1,13 +1,13 @@
 //! A run's serialised form: a version and its entries.
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use super::{Entry, Record, Run};
+use serde_json::Value;
+
+use super::{Entry, Record, Run, migrate};
 
 /// The version of the stored form of [`Entry`]. Every later release reads every earlier version.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// Stored entries that do not make a run.
 #[derive(Debug, thiserror::Error)]
@@ -29,9 +29,9 @@ pub enum InvalidRun {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored<'a> {
+struct Stored<Entries> {
     version: u32,
-    entries: Cow<'a, [Entry]>,
+    entries: Entries,
 }
 
 impl Run {
@@ -50,25 +50,31 @@ impl Run {
 
     /// Adds entries that another process has made since.
     pub fn extend(&mut self, entries: impl IntoIterator<Item = Entry>) -> Result<(), InvalidRun> {
-        let mut numbered = entries.into_iter().zip(self.entries.len()..);
-        numbered.try_for_each(|(entry, index)| {
-            self.apply(entry).map_err(|reason| InvalidRun::Damaged { index, reason })
-        })
+        for entry in entries {
+            let index = self.entries.len();
+            self.apply(entry).map_err(|reason| InvalidRun::Damaged { index, reason })?;
+        }
+        Ok(())
     }
 }
 
 impl Serialize for Run {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Stored { version: FORMAT_VERSION, entries: self.entries().into() }.serialize(serializer)
+        Stored { version: FORMAT_VERSION, entries: self.entries() }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Run {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Stored { version, entries } = Stored::deserialize(deserializer)?;
+        let Stored { version, mut entries } = Stored::<Value>::deserialize(deserializer)?;
+        // A later format may have changed anything, so this comes before the entries are read.
         if version > FORMAT_VERSION {
             return Err(D::Error::custom(InvalidRun::TooNew(version)));
         }
-        Self::from_entries(entries.into_owned()).map_err(D::Error::custom)
+        for entry in entries.as_array_mut().into_iter().flatten() {
+            migrate(version, entry);
+        }
+        let entries: Vec<Entry> = serde_json::from_value(entries).map_err(D::Error::custom)?;
+        Self::from_entries(entries).map_err(D::Error::custom)
     }
 }

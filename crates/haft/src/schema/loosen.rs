@@ -20,7 +20,7 @@ const TYPE_NAMES: [(&str, &[&str]); 6] = [
 /// A schema that [`Schema::new`] takes, if leaving keywords out can give one, and a note of each.
 /// It accepts whatever the original did.
 pub fn loosened(schema: Value) -> (Value, Vec<String>) {
-    if Schema::new(schema.clone()).is_ok() || crate::call::check_depth(&schema).is_err() {
+    if Schema::new(schema.clone()).is_ok() || crate::text::check_depth(&schema).is_err() {
         return (schema, Vec::new());
     }
     let mut schema = modernised(schema);

@@ -41,7 +41,7 @@ impl Schema {
     /// Compiles a schema. The forms of older drafts and of OpenAPI mean what they did there, and
     /// a pattern means what it does in JavaScript.
     pub fn new(json: Value) -> Result<Self, SchemaError> {
-        crate::call::check_depth(&json).map_err(SchemaError)?;
+        crate::text::check_depth(&json).map_err(SchemaError)?;
         let json = modernised(json);
         if let Some(pointer) = cost::excessive_references(&json).first() {
             let (place, limit) = (explain::field_name(pointer), cost::MAX_EXPANSION);
@@ -135,7 +135,7 @@ impl Schema {
 /// The first place where a value is not a JSON Schema. It is much quicker than [`Schema::new`],
 /// and does not look at patterns and references.
 pub fn find_fault(json: &Value) -> Option<Problem> {
-    if let Err(message) = crate::call::check_depth(json) {
+    if let Err(message) = crate::text::check_depth(json) {
         return Some(Problem { pointer: String::new(), message });
     }
     let validator = match json["$schema"].as_str() {

@@ -55,9 +55,9 @@ impl<'a> Repair<'a> {
         if let Value::String(text) = value
             && let allowed = self.allowed(schemas)
             && !allowed.contains(Types::STRING)
-            && let Ok(decoded) = crate::call::parse_exactly(text)
+            && let Ok(decoded) = crate::text::parse_exactly(text)
             && allowed.contains(Types::of(&decoded))
-            && crate::call::check_depth(&decoded).is_ok()
+            && crate::text::check_depth(&decoded).is_ok()
         {
             *value = decoded;
             self.note("was decoded from a string");

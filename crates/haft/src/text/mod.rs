@@ -1,17 +1,15 @@
 //! Shaping text for a model or a person to read.
 
-mod cap;
-mod capture;
 pub mod json;
+mod parse;
 mod secrets;
 mod visible;
 
 use std::time::Duration;
 
-pub(crate) use cap::cap;
-pub use capture::Capture;
+pub(crate) use parse::{Unreadable, check_depth, parse_exactly};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-pub use secrets::Secrets;
+pub use secrets::{Secrets, SecretsError};
 use serde_json::Value;
 pub use visible::{is_hidden, visible};
 

@@ -8,7 +8,7 @@ use std::{
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::{CallId, Definition, Progress, Scope, Secrets, text::Capture};
+use crate::{CallId, Capture, Definition, Progress, Scope, Secrets, Tool};
 
 /// Output that is checked against a schema must be kept whole, so it has a bound of its own.
 const MAX_CHECKED_CHARACTERS: usize = 4 << 20;
@@ -34,7 +34,18 @@ struct Inner {
 }
 
 impl Context {
-    pub(crate) fn new(
+    /// For [calling a tool](Tool::call) outside a run.
+    pub fn new(tool: &Tool, scope: Scope) -> Self {
+        Self::in_run(
+            CallId::at(1, 0),
+            scope.into(),
+            tool.definition.clone(),
+            Secrets::default(),
+            None,
+        )
+    }
+
+    pub(crate) fn in_run(
         id: CallId,
         scope: Arc<Scope>,
         tool: Arc<Definition>,

@@ -26,7 +26,7 @@ impl fmt::Display for Effect {
 }
 
 /// A tool's name, schema and settings. The methods of [`Tool`](crate::Tool) set and explain them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Definition {
     /// What the model calls it.
@@ -38,28 +38,36 @@ pub struct Definition {
     /// The JSON Schema of its arguments.
     pub parameters: Value,
     /// Whether that schema is read as it stands, with no defaults and no closing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub literal: bool,
     /// The JSON Schema of its output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub returns: Option<Value>,
     /// Arguments that the model is shown.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub examples: Vec<Value>,
     /// The deadline of each call.
     pub timeout: Duration,
     /// The output cap, in characters.
     pub max_output: usize,
     /// How long a result is reused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache: Option<Duration>,
     /// Further attempts after a transient failure.
     pub retries: u32,
     /// The roles that have the tool, or `None` if everyone does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub roles: Option<Vec<String>>,
     /// Whether a stranger may have written its results.
     pub untrusted: bool,
     /// Whether a stranger may have written its name, description and schema.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub untrusted_definition: bool,
     /// Whether the model chooses its destination.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub outbound: bool,
     /// What stands behind it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub binding: Option<String>,
 }
 
@@ -102,9 +110,11 @@ impl Definition {
 
     /// The description, for a format that has no field for examples.
     pub fn description_with_examples(&self) -> String {
-        let examples =
-            self.examples.iter().map(|example| format!("\nExample arguments: {example}"));
-        examples.fold(self.description.clone(), |text, example| text + &example)
+        let mut text = self.description.clone();
+        for example in &self.examples {
+            text += &format!("\nExample arguments: {example}");
+        }
+        text
     }
 
     /// Whether this caller's roles give them the tool.

@@ -1,5 +1,6 @@
 //! Declaring a tool.
 
+mod capture;
 mod context;
 mod definition;
 mod error;
@@ -11,6 +12,7 @@ pub mod typed;
 
 use std::{any::TypeId, fmt, sync::Arc, time::Duration};
 
+pub use capture::Capture;
 pub use context::Context;
 pub(crate) use context::Liveness;
 pub use definition::{Definition, Effect};
@@ -45,10 +47,12 @@ pub(crate) type Need = (TypeId, &'static str);
 #[must_use]
 pub struct Tool {
     pub(crate) definition: Arc<Definition>,
-    pub(crate) handler: Arc<Handler>,
+    handler: Arc<Handler>,
     pub(crate) needs: Vec<Need>,
     condition: Option<Arc<Condition>>,
     fingerprint: Option<Arc<Fingerprint>>,
+    /// Whether it only helps to reach the other tools of its set.
+    pub(crate) auxiliary: bool,
 }
 
 impl Tool {
@@ -79,7 +83,7 @@ impl Tool {
         )
     }
 
-    /// A tool with another's name, schema and settings, such as a stand-in for it in a test.
+    /// A tool with another's name, schema and settings, such as a stub of it in a test.
     pub fn from_definition<F, O>(
         definition: Definition,
         handler: impl Fn(Value, Context) -> F + Send + Sync + 'static,
@@ -90,12 +94,11 @@ impl Tool {
     {
         Self {
             definition: definition.into(),
-            handler: Arc::new(move |arguments, context| {
-                Box::pin(handler(arguments, context).map_ok(Into::into))
-            }),
+            handler: erase(handler),
             needs: Vec::new(),
             condition: None,
             fingerprint: None,
+            auxiliary: false,
         }
     }
 
@@ -126,6 +129,59 @@ impl Tool {
     /// The tool's name, schema and settings.
     pub fn definition(&self) -> &Definition {
         &self.definition
+    }
+
+    /// Runs the tool's own code, with no gate, deadline or masking. It is for a
+    /// [wrapper](Self::wrap), which has those around it already, and for tests.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() {
+    /// use haft::{Caller, Context, Scope, json};
+    ///
+    /// /// Greets the user.
+    /// #[haft::tool(read)]
+    /// async fn greet(caller: Caller, greeting: String) -> String {
+    ///     format!("{greeting}, {}.", caller.id.unwrap_or_default())
+    /// }
+    ///
+    /// let context = Context::new(&greet(), Scope::new(Caller::new("Alex")));
+    /// let output = greet().call(json!({"greeting": "Hello"}), context).await;
+    /// assert_eq!(output.unwrap().text(), "Hello, Alex.");
+    /// # }
+    /// ```
+    pub fn call(
+        &self,
+        arguments: Value,
+        context: Context,
+    ) -> impl Future<Output = Result<Output, ToolError>> + Send + Unpin + use<> {
+        (self.handler)(arguments, context)
+    }
+
+    /// Puts code around each call. `around` gets the tool as it was, to [`call`](Self::call).
+    /// The name, schema, effect and all other settings stay.
+    pub fn wrap<F, O>(
+        self,
+        around: impl Fn(Tool, Value, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+        O: Into<Output> + 'static,
+    {
+        let inner = self.clone();
+        let handler = erase(move |arguments, context| around(inner.clone(), arguments, context));
+        Self { handler, ..self }
+    }
+
+    /// Whether the two are clones of one tool.
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        fn address<T: ?Sized>(part: &Option<Arc<T>>) -> Option<*const ()> {
+            part.as_ref().map(|part| Arc::as_ptr(part).cast())
+        }
+        Arc::ptr_eq(&self.definition, &other.definition)
+            && Arc::ptr_eq(&self.handler, &other.handler)
+            && address(&self.condition) == address(&other.condition)
+            && address(&self.fingerprint) == address(&other.fingerprint)
     }
 
     fn with(mut self, change: impl FnOnce(&mut Definition)) -> Self {
@@ -259,6 +315,14 @@ impl Tool {
         self.definition.is_for(&scope.caller)
             && self.condition.as_ref().is_none_or(|condition| condition(scope))
     }
+}
+
+fn erase<F, O>(handler: impl Fn(Value, Context) -> F + Send + Sync + 'static) -> Arc<Handler>
+where
+    F: Future<Output = Result<O, ToolError>> + Send + 'static,
+    O: Into<Output> + 'static,
+{
+    Arc::new(move |arguments, context| Box::pin(handler(arguments, context).map_ok(Into::into)))
 }
 
 impl fmt::Debug for Tool {

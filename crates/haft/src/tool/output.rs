@@ -6,16 +6,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::scan;
-use crate::{Content, Image, ToolError};
+use crate::{Content, Image, Pdf, ToolError};
 
 /// Room for any 128-bit integer or float.
 const MAX_NUMBER_LENGTH: usize = 40;
 
-/// Text, JSON or images from a tool. Strings, JSON values, [`Image`]s and `()` convert to it.
+/// What a tool returns. Strings, JSON values, [`Image`]s, [`Pdf`]s and `()` convert to it.
 #[derive(Clone, Debug, Default)]
 pub struct Output {
     pub(crate) content: Vec<Content>,
-    /// Characters that a [`Capture`](crate::text::Capture) dropped from the middle.
+    /// Characters that a [`Capture`](crate::Capture) dropped from the middle.
     pub(crate) omitted: u64,
     pub(crate) payload: Option<Arc<Payload>>,
     /// Whether no stranger can have chosen any of its words.
@@ -127,6 +127,12 @@ impl From<&str> for Output {
 impl From<Image> for Output {
     fn from(image: Image) -> Self {
         vec![Content::Image(image)].into()
+    }
+}
+
+impl From<Pdf> for Output {
+    fn from(pdf: Pdf) -> Self {
+        vec![Content::Pdf(pdf)].into()
     }
 }
 

@@ -1,7 +1,7 @@
 //! How far a running tool has got.
 
 /// A tool's report of how far it has got, for a person. The model does not see it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Progress {
     /// How much is done, in any unit.
     pub done: f64,

@@ -1,31 +1,23 @@
-//! Checks tools and compiles them into a toolbox.
+//! Setting up a toolbox.
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use globset::{Glob, GlobSet};
-
-use super::{
-    Compiled, Inner, Search, Toolbox,
-    cache::ResultCache,
-    catalog::{self, Catalog},
-    finish::Returns,
-};
+use super::{Inner, Toolbox, inventory::Compiler};
 use crate::{
-    Approver, BuildError, Definition, Hook, IntoTool, Secrets, Tool, ToolFault,
-    schema::{Schema, allows_objects},
+    Approver, BuildError, Hook, IntoTool, Search, Secrets, Tool, ToolList, ToolSet,
     scope::States,
+    toolset::{Chain, glob_set},
 };
 
 const DEFAULT_CONCURRENT_READS: usize = 16;
 const DEFAULT_CACHE_BYTES: u64 = 16 << 20;
-const MAX_NAME_LENGTH: usize = 256;
 
 /// Collects tools and the rules for running them. Made by [`Toolbox::builder`].
 #[derive(Default)]
 #[must_use]
 pub struct ToolboxBuilder {
     tools: Vec<Tool>,
+    sets: Vec<Box<dyn ToolSet>>,
     allow: Vec<String>,
     states: States,
     secrets: Secrets,
@@ -45,6 +37,13 @@ impl ToolboxBuilder {
     /// Adds several tools.
     pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
         self.tools.extend(tools);
+        self
+    }
+
+    /// Adds tools that may change. One that comes later and cannot be used, or has an earlier
+    /// one's name, is left out, with a `tracing` warning.
+    pub fn tool_set(mut self, set: impl ToolSet) -> Self {
+        self.sets.push(Box::new(set));
         self
     }
 
@@ -96,94 +95,26 @@ impl ToolboxBuilder {
     /// Refuses duplicate names, invalid schemas, invalid examples and settings that do not suit
     /// a tool's effect.
     pub fn build(self) -> Result<Toolbox, BuildError> {
+        let is_fixed = self.sets.is_empty();
+        let mut sets = self.sets;
+        sets.insert(0, Box::new(ToolList::new(self.tools)));
+        let all = Chain::new(sets);
+        let set: Box<dyn ToolSet> = match self.search {
+            Some(search) => Box::new(all.searchable(search)?),
+            None => Box::new(all),
+        };
         let allow = glob_set("allow", &self.allow)?;
-        let keep = glob_set("keep", self.search.as_ref().map_or(&[], |search| &search.keep))?;
-        let threshold = self.search.map(|search| search.threshold);
-        let search_threshold =
-            threshold.filter(|bytes| catalog::exceeds(*bytes, self.tools.iter()));
-        let catalog = Catalog::new(self.tools);
-        let stand_ins = search_threshold.into_iter().flat_map(|_| catalog.stand_ins());
-
-        let (mut tools, mut by_name) = (Vec::new(), HashMap::default());
-        for tool in catalog.tools.iter().cloned().chain(stand_ins) {
-            let definition = tool.definition.clone();
-            let refuse = |fault| BuildError::Tool { name: definition.name.clone(), fault };
-            if by_name.insert(definition.name.clone(), tools.len()).is_some() {
-                return Err(refuse(ToolFault::DuplicateName));
-            }
-            let (parameters, returns) = compile(&definition).map_err(refuse)?;
-            let cache_bytes = self.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
-            tools.push(Compiled {
-                parameters,
-                returns,
-                cache: definition.cache.map(|ttl| ResultCache::new(ttl, cache_bytes)),
-                allowed: allow.is_match(&definition.name),
-                kept: keep.is_match(&definition.name),
-                tool,
-            });
-        }
+        let cache_bytes = self.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
+        let reads = self.max_concurrent_reads.unwrap_or(DEFAULT_CONCURRENT_READS);
         Ok(Toolbox(Arc::new(Inner {
-            restricted: (0..tools.len()).filter(|&at| tools[at].tool.is_restricted()).collect(),
-            tools,
-            by_name,
-            catalog,
-            search_threshold,
-            offers: Default::default(),
+            tools: Compiler::new(set, is_fixed, allow, cache_bytes)?,
             states: self.states,
             secrets: self.secrets,
             hooks: self.hooks,
             approver: self.approver,
-            max_concurrent_reads: self
-                .max_concurrent_reads
-                .unwrap_or(DEFAULT_CONCURRENT_READS)
-                .max(1),
+            max_concurrent_reads: reads.max(1),
             generation: Default::default(),
             stragglers: Default::default(),
         })))
     }
-}
-
-impl Tool {
-    /// Finds what a toolbox would refuse this tool for.
-    pub fn check(&self) -> Result<(), ToolFault> {
-        compile(&self.definition).map(drop)
-    }
-}
-
-fn glob_set(setting: &str, globs: &[String]) -> Result<GlobSet, BuildError> {
-    let globs: Result<Vec<_>, _> = globs.iter().map(|glob| Glob::new(glob)).collect();
-    globs.and_then(GlobSet::new).map_err(|error| BuildError::Setting(format!("{setting}: {error}")))
-}
-
-/// The schemas of the arguments and of the output.
-fn compile(tool: &Definition) -> Result<(Schema, Option<Returns>), ToolFault> {
-    check_settings(tool)?;
-    let returns = tool.returns.clone().map(Returns::new).transpose();
-    Ok((compile_parameters(tool)?, returns.map_err(ToolFault::InvalidReturns)?))
-}
-
-fn check_settings(tool: &Definition) -> Result<(), ToolFault> {
-    let name_fits = (1..=MAX_NAME_LENGTH).contains(&tool.name.chars().count());
-    let faults = [
-        (!name_fits || tool.name.contains(char::is_control), ToolFault::InvalidName),
-        (tool.writes() && tool.cache.is_some(), ToolFault::OnlyForReads("cache")),
-        (tool.writes() && tool.retries > 0, ToolFault::OnlyForReads("retries")),
-        (tool.timeout.is_zero(), ToolFault::Zero("timeout")),
-        (tool.max_output == 0, ToolFault::Zero("max_output")),
-    ];
-    faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, fault)| Err(fault))
-}
-
-fn compile_parameters(tool: &Definition) -> Result<Schema, ToolFault> {
-    let json = &tool.parameters;
-    let schema = Schema::new(json.clone()).map_err(ToolFault::InvalidParameters)?;
-    if !allows_objects(json) {
-        return Err(ToolFault::NotAnObject);
-    }
-    for (example, number) in tool.examples.iter().zip(1..) {
-        // An example that passes only after repair would teach the model the slip.
-        let checked = schema.accept(&mut example.clone()).and_then(|_| schema.check(example));
-        checked.map_err(|problems| ToolFault::InvalidExample { number, problems })?;
-    }
-    Ok(schema)
 }

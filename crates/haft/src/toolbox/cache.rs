@@ -45,10 +45,7 @@ pub(super) struct Generation {
 impl ResultCache {
     pub fn new(time_to_live: Duration, max_bytes: u64) -> Self {
         let weigh = |key: &Key, output: &Output| {
-            let sizes = output.content.iter().map(|piece| match piece {
-                Content::Text(text) => text.len(),
-                Content::Image(image) => image.base64.len(),
-            });
+            let sizes = output.content.iter().map(Content::size);
             let payload = output.payload.iter().flat_map(serde_json::to_vec).map(|json| json.len());
             let bytes = ENTRY_OVERHEAD + key.arguments.len() + sizes.chain(payload).sum::<usize>();
             u32::try_from(bytes).unwrap_or(u32::MAX)
@@ -91,8 +88,9 @@ impl Toolbox {
     pub fn clear_cache(&self) {
         self.0.generation.own.fetch_add(1, Ordering::SeqCst);
         // Old entries are out of reach already. This frees their room.
-        let caches = self.0.tools.iter().filter_map(|compiled| compiled.cache.as_ref());
-        caches.for_each(|cache| cache.0.invalidate_all());
+        for cache in self.0.tools.inventory().all().filter_map(|it| it.cache.as_ref()) {
+            cache.0.invalidate_all();
+        }
     }
 
     /// For processes that share a count of their writes: clears the cache if that has changed.

@@ -1,4 +1,4 @@
-//! Puts one reply's calls in order: reads together, writes alone.
+//! Runs the calls of one step, and starts reads while their reply still streams.
 
 use std::{
     collections::VecDeque,
@@ -12,13 +12,13 @@ use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 
 use super::{
     Invoker,
-    gate::{Admitted, Verdict},
+    gate::{Admission, Admitted},
     invoke::Done,
 };
 use crate::{
-    CallId, Effect, Outcome, Pending, Run, Stop, StopReason, ToolCall, ToolResult,
+    CallId, Decision, Effect, NotRunCause, Outcome, Pending, Run, ToolCall, ToolResult,
     journal::{Durability, Journal, JournalError},
-    run::{Execution, Record},
+    run::Execution,
 };
 
 /// How long a halted run waits for its journal.
@@ -26,7 +26,7 @@ const SAVE_GRACE: Duration = Duration::from_secs(2);
 
 /// What happens to a call that needs approval when nobody answers.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Unattended {
+pub(crate) enum Unanswered {
     Pause,
     Refuse,
 }
@@ -34,13 +34,11 @@ pub(crate) enum Unattended {
 pub(crate) struct Executor<'a> {
     invoker: Invoker<'a>,
     journal: Option<&'a mut dyn Journal>,
-    unattended: Unattended,
+    unanswered: Unanswered,
     reads: FuturesUnordered<BoxFuture<'a, Done>>,
     /// Reads that have ended, and are not on record yet.
     finished: VecDeque<Done>,
     early: Early,
-    /// Whether a round is taken one step at a time, and so never begun early.
-    pub stepwise: bool,
 }
 
 /// The calls of a reply that is still streaming.
@@ -56,26 +54,31 @@ impl<'a> Executor<'a> {
     pub fn new(
         invoker: Invoker<'a>,
         journal: Option<&'a mut dyn Journal>,
-        unattended: Unattended,
+        unanswered: Unanswered,
     ) -> Self {
         Self {
             invoker,
             journal,
-            unattended,
+            unanswered,
             reads: FuturesUnordered::new(),
             finished: VecDeque::new(),
             early: Early::default(),
-            stepwise: false,
         }
     }
 
-    /// Reads go on meanwhile. Once the run is halted, the journal has only a moment more.
+    /// Stores the new records, and then tells of them.
     pub async fn save(&mut self, run: &Run, durability: Durability) -> Result<(), JournalError> {
+        self.store(run, durability).await?;
+        self.invoker.listener.catch_up(run);
+        Ok(())
+    }
+
+    /// Reads go on meanwhile. Once the run is halted, the journal has only a moment more.
+    async fn store(&mut self, run: &Run, durability: Durability) -> Result<(), JournalError> {
         let Some(journal) = &mut self.journal else { return Ok(()) };
-        let (reads, finished) = (&mut self.reads, &mut self.finished);
         let keep_reading = async {
-            while let Some(done) = reads.next().await {
-                finished.push_back(done);
+            while let Some(done) = self.reads.next().await {
+                self.finished.push_back(done);
             }
             std::future::pending::<Infallible>().await
         };
@@ -94,17 +97,20 @@ impl<'a> Executor<'a> {
 
     /// Takes the next call of a streaming reply, and starts it if it is a harmless read.
     pub fn start_early(&mut self, call: Arc<ToolCall>, permitted: bool, run: &Run) {
-        self.early.blocked |= !permitted || self.stepwise || self.is_full();
+        self.early.blocked |= !permitted || self.is_full();
         if self.early.blocked {
             return;
         }
         let id = CallId::at(run.rounds() + 1, self.early.started.len());
         match self.invoker.toolbox.admit(id, &call, run, self.invoker.scope) {
-            Verdict::Run(admitted) if !admitted.compiled.tool.definition.has_consequences() => {
+            Admission::Run(admitted) if !admitted.compiled.tool.definition.has_consequences() => {
                 self.early.started.push(Some(call.clone()));
                 self.reads.push(Box::pin(self.invoker.invoke(id, call, admitted)));
             }
-            Verdict::Refuse(_, None | Some(Effect::Read)) => self.early.started.push(None),
+            Admission::Refuse(_, Some(Effect::Read)) => self.early.started.push(None),
+            Admission::Refuse(_, None) if self.invoker.toolbox.definition(&call.name).is_none() => {
+                self.early.started.push(None);
+            }
             _ => self.early.blocked = true,
         }
     }
@@ -127,34 +133,29 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Gives every open call its result, unless the run pauses for approval or is halted.
-    pub async fn finish_round(&mut self, run: &mut Run) -> Result<(), JournalError> {
-        let Some(round) = &run.round else { return Ok(()) };
-        let (number, reply) = (round.number, round.reply.clone());
-        let unchanged = |(index, started): (usize, &Option<Arc<ToolCall>>)| {
-            started.as_ref().is_none_or(|started| {
-                reply
-                    .calls
-                    .get(index)
-                    .is_some_and(|call| Arc::ptr_eq(call, started) || call == started)
-            })
+    /// Drops what was started early, unless the reply that was kept has those very calls open.
+    pub fn confirm_early(&mut self, run: &Run) {
+        let is_open = |index: usize, started: &Arc<ToolCall>| {
+            run.open_call(CallId::at(run.rounds(), index)) == Some(started)
         };
-        if !self.early.started.iter().enumerate().all(unchanged) {
+        let mut started = self.early.started.iter().enumerate();
+        let all_open =
+            started.all(|(index, call)| call.as_ref().is_none_or(|it| is_open(index, it)));
+        if !all_open || run.open_calls().next().is_none() {
             self.drop_early();
         }
+    }
+
+    /// Gives each of these calls its result, unless the run pauses for approval or is halted.
+    pub async fn execute(&mut self, calls: &[CallId], run: &mut Run) -> Result<(), JournalError> {
         let started = std::mem::take(&mut self.early).started;
         while let Some(done) = self.finished.pop_front() {
             self.settle(done, run, Durability::Crash).await?;
         }
-
-        let last =
-            self.stepwise.then(|| self.invoker.toolbox.next_step(run).calls().last().copied());
-        let end = last.flatten().map_or(reply.calls.len(), |last| last.index() + 1);
-        for (index, call) in reply.calls.iter().enumerate().take(end) {
-            let id = CallId::at(number, index);
-            let open = run.slot(id).is_some_and(|slot| slot.result().is_none());
-            if open && started.get(index).is_none_or(Option::is_none) {
-                self.dispatch(id, call, run).await?;
+        for &id in calls {
+            let has_started = started.get(id.index()).is_some_and(Option::is_some);
+            if !has_started && let Some(call) = run.open_call(id).cloned() {
+                self.dispatch(id, &call, run).await?;
             }
             if run.stop().is_some() || self.invoker.halt.has_fired() {
                 break;
@@ -172,20 +173,21 @@ impl<'a> Executor<'a> {
         loop {
             let (result, effect) =
                 match self.invoker.toolbox.admit(id, call, run, self.invoker.scope) {
-                    Verdict::Run(admitted) => {
+                    Admission::Run(admitted) => {
                         return self.start(id, call.clone(), admitted, run).await;
                     }
-                    Verdict::Refuse(result, effect) => (result, effect),
-                    Verdict::Ask(pending, effect) => {
+                    Admission::Refuse(result, effect) => (result, effect),
+                    Admission::Ask(pending, effect) => {
                         let pending = Arc::new(pending);
-                        if Box::pin(self.ask(&pending, run)).await? {
+                        if let Some(decision) = Box::pin(self.ask(&pending, run)).await? {
+                            let _ = run.decide(id, decision);
                             // The gate looks again: the person may have taken hours.
                             continue;
                         }
                         if self.invoker.halt.has_fired() {
                             return Ok(());
                         }
-                        if self.unattended == Unattended::Pause {
+                        if self.unanswered == Unanswered::Pause {
                             self.pause(run);
                             return Ok(());
                         }
@@ -198,9 +200,7 @@ impl<'a> Executor<'a> {
                 };
             let untrusted = self.invoker.toolbox.refusal_is_untrusted(call, self.invoker.scope);
             let execution = Execution { effect, untrusted, ..Execution::default() };
-            let done =
-                self.invoker.announce(call.clone(), Done { id, result: result.into(), execution });
-            return self.settle(done, run, Durability::Crash).await;
+            return self.settle(Done { id, result, execution }, run, Durability::Crash).await;
         }
     }
 
@@ -208,11 +208,15 @@ impl<'a> Executor<'a> {
         &mut self,
         id: CallId,
         call: Arc<ToolCall>,
-        admitted: Admitted<'a>,
+        admitted: Admitted,
         run: &mut Run,
     ) -> Result<(), JournalError> {
         let writes = admitted.compiled.tool.definition.writes();
-        while (writes || self.is_full()) && self.wait_for_a_read(run).await? {}
+        while (writes || self.is_full())
+            && let Some(done) = self.next_read().await
+        {
+            self.settle(done, run, Durability::Crash).await?;
+        }
         if self.invoker.halt.has_fired() {
             return Ok(());
         }
@@ -221,44 +225,42 @@ impl<'a> Executor<'a> {
             self.reads.push(invocation);
             return Ok(());
         }
-        run.record(Record::Began(id));
+        run.begin_write(id);
         let saved = self.save(run, Durability::PowerLoss).await;
         if saved.is_err() || self.invoker.halt.has_fired() {
-            let result =
-                ToolResult::new(Outcome::NotRun, "Not run: the run was stopped first.").into();
-            run.record(Record::Finished { call: id, result, execution: Execution::default() });
+            let text = "Not run: the run was stopped first.";
+            let result = ToolResult::not_run(NotRunCause::RunStopped, text);
+            run.finish_call(id, result, Execution::default());
             return saved;
         }
         self.settle(invocation.await, run, Durability::PowerLoss).await
     }
 
-    /// Puts the question, and says whether it was answered.
-    async fn ask(&mut self, pending: &Arc<Pending>, run: &mut Run) -> Result<bool, JournalError> {
+    /// Puts the question, and returns the answer if there is one now.
+    async fn ask(
+        &mut self,
+        pending: &Arc<Pending>,
+        run: &mut Run,
+    ) -> Result<Option<Decision>, JournalError> {
         self.wait_for_reads(run).await?;
-        record_question(pending.clone(), run);
-        let Some(approver) = &self.invoker.toolbox.0.approver else { return Ok(false) };
+        run.ask(pending.clone());
+        let Invoker { toolbox, scope, halt, .. } = self.invoker;
+        let Some(approver) = &toolbox.0.approver else { return Ok(None) };
         self.save(run, Durability::Crash).await?;
-        let decision =
-            self.invoker.halt.unless_fired(approver.decide(pending, &self.invoker.scope.caller));
-        let Some(decision) = decision.await.flatten() else { return Ok(false) };
-        run.record(Record::Decided { call: pending.call, decision });
-        Ok(true)
+        Ok(halt.unless_fired(approver.decide(pending, &scope.caller)).await.flatten())
     }
 
     /// Stops the run with every question that it will need answered, so that one visit can do.
     fn pause(&self, run: &mut Run) {
         let Invoker { toolbox, scope, .. } = self.invoker;
-        let open = run.round.iter().flat_map(|round| round.open_calls());
-        let verdicts: Vec<_> =
-            open.map(|(id, call, _)| toolbox.admit(id, call, run, scope)).collect();
-        for verdict in verdicts {
-            if let Verdict::Ask(pending, _) = verdict {
-                record_question(pending.into(), run);
+        let admissions: Vec<_> =
+            run.open_calls().map(|(id, call)| toolbox.admit(id, call, run, scope)).collect();
+        for admission in admissions {
+            if let Admission::Ask(pending, _) = admission {
+                run.ask(pending.into());
             }
         }
-        let waiting: Vec<_> = run.pending().map(|p| format!("{} (`{}`)", p.call, p.name)).collect();
-        let detail = format!("approval is needed for call {}", waiting.join(", "));
-        run.record(Record::Stopped(Stop::new(StopReason::Waiting, detail)));
+        run.wait_for_decisions();
     }
 
     fn is_full(&self) -> bool {
@@ -266,34 +268,26 @@ impl<'a> Executor<'a> {
     }
 
     async fn wait_for_reads(&mut self, run: &mut Run) -> Result<(), JournalError> {
-        while self.wait_for_a_read(run).await? {}
+        while let Some(done) = self.next_read().await {
+            self.settle(done, run, Durability::Crash).await?;
+        }
         Ok(())
     }
 
-    /// Says whether there was one.
-    async fn wait_for_a_read(&mut self, run: &mut Run) -> Result<bool, JournalError> {
-        let done = match self.finished.pop_front() {
+    async fn next_read(&mut self) -> Option<Done> {
+        match self.finished.pop_front() {
             Some(done) => Some(done),
             None => self.reads.next().await,
-        };
-        let Some(done) = done else { return Ok(false) };
-        self.settle(done, run, Durability::Crash).await.map(|()| true)
+        }
     }
 
     async fn settle(
         &mut self,
-        done: Done,
+        Done { id, result, execution }: Done,
         run: &mut Run,
         durability: Durability,
     ) -> Result<(), JournalError> {
-        let Done { id, result, execution } = done;
-        run.record(Record::Finished { call: id, result, execution });
+        run.finish_call(id, result, execution);
         self.save(run, durability).await
-    }
-}
-
-fn record_question(pending: Arc<Pending>, run: &mut Run) {
-    if run.slot(pending.call).and_then(|slot| slot.pending()) != Some(&pending) {
-        run.record(Record::Asked(pending));
     }
 }

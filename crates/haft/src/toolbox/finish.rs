@@ -4,10 +4,10 @@ use std::{borrow::Cow, sync::Arc};
 
 use serde_json::Value;
 
+use super::cap::cap;
 use crate::{
     Content, Definition, Output, Payload, Secrets, ToolError, ToolResult,
     schema::{Schema, SchemaError, Vocabulary},
-    text::cap,
 };
 
 /// A tool's `returns` schema.
@@ -86,15 +86,16 @@ pub fn prepare_for_model(
     for piece in &mut result.content {
         match piece {
             Content::Text(text) => secrets.mask_in_place(text),
-            image => image.make_sendable(),
+            attachment => attachment.make_sendable(),
         }
     }
     let whole = cap(&mut result.content, tool.max_output, omitted);
     let has_words = result.content.iter().any(|piece| piece.as_text().is_some());
     if result.content.is_empty() || result.is_error() && !has_words {
-        result.content.push(match result.is_error() {
-            true => "The tool failed, and gave no reason.".into(),
-            false => "The tool succeeded, and returned no output.".into(),
+        result.content.push(if result.is_error() {
+            "The tool failed, and gave no reason.".into()
+        } else {
+            "The tool succeeded, and returned no output.".into()
         });
     }
     whole

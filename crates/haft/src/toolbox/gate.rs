@@ -1,85 +1,87 @@
 //! Decides whether a call may run: offered? valid? approved?
 
+use std::sync::Arc;
+
 use jsonschema::json::cmp::equal;
 use serde_json::Value;
 
-use super::{Compiled, Toolbox};
+use super::{Toolbox, compile::Compiled};
 use crate::{
-    CallId, Decision, Effect, Outcome, Pending, Run, Scope, Tool, ToolCall, ToolResult,
-    run::{CallRef, Trust},
+    AskCause, CallId, CallRef, CheckedCall, Decision, Effect, NotRunCause, Outcome, Pending, Run,
+    Scope, Tool, ToolCall, ToolResult,
+    run::Trust,
     text::{near_names, preview, quoted},
 };
 
 /// Up to this many tools are listed when no name is near.
 const MAX_LISTED_TOOLS: usize = 20;
 
-pub(super) enum Verdict<'a> {
-    Run(Admitted<'a>),
+pub(super) enum Admission {
+    Run(Admitted),
     Ask(Pending, Effect),
     /// With the tool's effect, if there is such a tool.
     Refuse(ToolResult, Option<Effect>),
 }
 
 /// A call that may run. Only the gate makes one.
-pub(super) struct Admitted<'a> {
-    pub compiled: &'a Compiled,
+pub(super) struct Admitted {
+    pub compiled: Arc<Compiled>,
     pub arguments: Value,
     pub repairs: Vec<String>,
 }
 
+/// Why a person is asked, as a type and in words.
+type Reason = (AskCause, String);
+
 impl Toolbox {
     /// Judges a call of the open round or, for an early start, of the reply that is streaming.
-    pub(super) fn admit(
-        &self,
-        id: CallId,
-        call: &ToolCall,
-        run: &Run,
-        scope: &Scope,
-    ) -> Verdict<'_> {
+    pub(super) fn admit(&self, id: CallId, call: &ToolCall, run: &Run, scope: &Scope) -> Admission {
         let slot = run.slot(id);
         let compiled = self.find(&call.name, scope);
-        let effect = compiled.map(|compiled| compiled.tool.definition.effect);
-        let refuse = |outcome, text| Verdict::Refuse(ToolResult::new(outcome, text), effect);
+        let effect = compiled.as_ref().map(|compiled| compiled.tool.definition.effect);
+        let refuse = |cause, text| Admission::Refuse(ToolResult::not_run(cause, text), effect);
 
         if slot.is_some_and(|slot| slot.began) {
             let result = ToolResult::unknown("The program stopped during this call.");
-            return Verdict::Refuse(result, effect);
+            return Admission::Refuse(result, effect);
         }
         if let Some(Decision::Deny(reason)) = slot.and_then(|slot| slot.decision.as_ref()) {
-            return refuse(Outcome::Denied, denial(reason));
+            return Admission::Refuse(ToolResult::new(Outcome::Denied, denial(reason)), effect);
         }
         let Some(compiled) = compiled else {
-            return refuse(Outcome::NotRun, self.unknown_tool(&call.name, scope));
+            return refuse(NotRunCause::UnknownTool, self.unknown_tool(&call.name, scope));
         };
-        let admitted = match validate(compiled, call) {
-            Ok(admitted) => admitted,
-            Err(text) => return refuse(Outcome::NotRun, text),
+        let (arguments, repairs) = match validate(&compiled, call) {
+            Ok(valid) => valid,
+            Err(text) => return refuse(NotRunCause::InvalidArguments, text),
         };
         let tool = compiled.tool.definition();
-        if tool.writes()
-            && let Some(failed) = run.round.as_ref().and_then(|round| round.failed_write_before(id))
-        {
-            return refuse(Outcome::NotRun, skipped_after(failed));
-        }
-        if tool.writes()
-            && let Some(mask) = self.0.secrets.find_mask(&admitted.arguments)
-        {
-            return refuse(Outcome::NotRun, holds_a_mask(&mask));
+        if tool.writes() {
+            if let Some(failed) = run.failed_write_before(id) {
+                return refuse(NotRunCause::EarlierWriteFailed, skipped_after(failed));
+            }
+            if let Some(mask) = self.0.secrets.find_mask(&arguments) {
+                return refuse(NotRunCause::MaskedArguments, holds_a_mask(&mask));
+            }
         }
 
-        let repeats = repeated_call(compiled, &admitted.arguments, &run.trust);
+        let repeats = repeated_call(&compiled, &arguments, run.trust());
         let reason = match (slot.and_then(|slot| slot.approved()), repeats) {
-            (Some(approved), _) => {
-                changes_since(approved, &compiled.tool, Some(&admitted.arguments))
+            (Some(approved), _) => changes_since(approved, &compiled.tool, Some(&arguments)),
+            (None, Some(earlier)) => Some((AskCause::UnknownOutcome, repeat_of(earlier, run))),
+            (None, None) => {
+                let checked = CheckedCall { id, tool, arguments: &arguments, scope };
+                self.reason_to_ask(&compiled, &checked, run.trust())
             }
-            (None, Some(earlier)) => Some(repeat_of(earlier, run)),
-            (None, None) => reason_to_ask(compiled, &run.trust),
         };
-        let Some(reason) = reason else { return Verdict::Run(admitted) };
+        let Some((cause, reason)) = reason else {
+            return Admission::Run(Admitted { compiled, arguments, repairs });
+        };
         let mut pending = Pending {
             call: id,
             name: tool.name.clone(),
-            arguments: admitted.arguments,
+            arguments,
+            cause: Some(cause),
             reason,
             tool: compiled.tool.identity(),
             repeats: repeats.cloned(),
@@ -88,15 +90,55 @@ impl Toolbox {
         if let Some(open) = slot.and_then(|slot| slot.pending())
             && changes_since(open, &compiled.tool, Some(&pending.arguments)).is_none()
         {
+            pending.cause = open.cause;
             pending.reason.clone_from(&open.reason);
         }
-        Verdict::Ask(pending, tool.effect)
+        Admission::Ask(pending, tool.effect)
+    }
+
+    /// Whether refusing this call may quote a stranger's names or schema.
+    pub(super) fn refusal_is_untrusted(&self, call: &ToolCall, scope: &Scope) -> bool {
+        let is_foreign = |tool: &Tool| tool.definition.untrusted_definition;
+        if let Some(compiled) = self.find(&call.name, scope) {
+            return is_foreign(&compiled.tool);
+        }
+        self.0.tools.inventory().tools().any(|tool| is_foreign(tool) && tool.exists_in(scope))
+    }
+
+    fn find(&self, name: &str, scope: &Scope) -> Option<Arc<Compiled>> {
+        self.0.tools.inventory().get(name).filter(|it| it.tool.exists_in(scope)).cloned()
+    }
+
+    fn reason_to_ask(
+        &self,
+        compiled: &Compiled,
+        call: &CheckedCall,
+        trust: &Trust,
+    ) -> Option<Reason> {
+        let tool = call.tool;
+        if let Some(doubt) = trust.doubts.about(&tool.name).find(|doubt| doubt.holds_whole_tool) {
+            let reason = format!("call {} of this tool has an unknown outcome", doubt.place.call);
+            return Some((AskCause::UnknownOutcome, reason));
+        }
+        let is_gated = tool.has_consequences() && !compiled.allowed;
+        let by_effect = if is_gated { reason_by_effect(tool.effect, trust) } else { None };
+        let reason = by_effect.or_else(|| {
+            let reason = self.hooks().iter().find_map(|hook| hook.reason_to_ask(call))?;
+            Some((AskCause::Hook, reason))
+        });
+        match trust.standing_approval(&tool.name) {
+            Some(standing) if is_gated || reason.is_some() => {
+                changes_since(standing, &compiled.tool, None)
+            }
+            _ => reason,
+        }
     }
 
     fn unknown_tool(&self, name: &str, scope: &Scope) -> String {
         let offer = self.offer(scope);
         let names = || offer.definitions().iter().map(|tool| tool.name.as_str());
-        let existing = self.0.catalog.tools.iter().filter(|tool| tool.exists_in(scope));
+        let inventory = self.0.tools.inventory();
+        let existing = inventory.tools().filter(|tool| tool.exists_in(scope));
         let near = near_names(name, existing.map(|tool| tool.definition.name.as_str()));
         let advice = match offer.definitions().len() {
             0 => "No tools are available, so answer without one.".into(),
@@ -108,7 +150,8 @@ impl Toolbox {
     }
 }
 
-fn validate<'a>(compiled: &'a Compiled, call: &ToolCall) -> Result<Admitted<'a>, String> {
+/// The arguments as the tool would get them, and what was repaired in them.
+fn validate(compiled: &Compiled, call: &ToolCall) -> Result<(Value, Vec<String>), String> {
     let invalid = |problems: &dyn std::fmt::Display| {
         let name = &call.name;
         format!(
@@ -119,22 +162,23 @@ fn validate<'a>(compiled: &'a Compiled, call: &ToolCall) -> Result<Admitted<'a>,
         return Err(invalid(&format_args!("- {reason}")));
     }
     let mut arguments = call.arguments.clone();
-    let repairs = match compiled.tool.definition.literal {
-        true => compiled.parameters.accept_literally(&mut arguments),
-        false => compiled.parameters.accept(&mut arguments),
+    let repairs = if compiled.tool.definition.literal {
+        compiled.parameters.accept_literally(&mut arguments)
+    } else {
+        compiled.parameters.accept(&mut arguments)
     };
     let repairs = repairs.map_err(|problems| invalid(&problems))?;
-    Ok(Admitted { compiled, arguments, repairs })
+    Ok((arguments, repairs))
 }
 
 /// The call with an unknown outcome that these arguments would repeat.
 fn repeated_call<'a>(
-    compiled: &'a Compiled,
+    compiled: &Compiled,
     arguments: &Value,
     trust: &'a Trust,
 ) -> Option<&'a CallRef> {
     let is_same = |earlier: &ToolCall| {
-        validate(compiled, earlier).is_ok_and(|earlier| equal(&earlier.arguments, arguments))
+        validate(compiled, earlier).is_ok_and(|(earlier, _)| equal(&earlier, arguments))
     };
     let mut doubts = trust.doubts.about(&compiled.tool.definition.name);
     doubts.find(|doubt| is_same(&doubt.call)).map(|doubt| &doubt.place)
@@ -148,33 +192,21 @@ fn repeat_of(earlier: &CallRef, run: &Run) -> String {
     }
 }
 
-fn reason_to_ask(compiled: &Compiled, trust: &Trust) -> Option<String> {
-    let tool = compiled.tool.definition();
-    if !tool.has_consequences() {
-        return None;
-    }
-    if let Some(doubt) = trust.doubts.about(&tool.name).find(|doubt| doubt.holds_whole_tool) {
-        return Some(format!("call {} of this tool has an unknown outcome", doubt.place.call));
-    }
-    if compiled.allowed {
-        return None;
-    }
-    if let Some(standing) = trust.standing_approval(&tool.name) {
-        return changes_since(standing, &compiled.tool, None);
-    }
-    let seen = trust
-        .untrusted_source()
-        .map(|source| format!("the model had seen untrusted text: {source}"));
-    match (tool.effect, seen) {
-        (Effect::Destructive, None) => Some("the tool is destructive".into()),
-        (Effect::Destructive, Some(seen)) => Some(format!("the tool is destructive, and {seen}")),
-        (Effect::Write, seen) => seen.map(|seen| format!("the tool writes, and {seen}")),
-        (Effect::Read, seen) => seen.map(|seen| format!("the tool can send data out, and {seen}")),
-    }
+fn reason_by_effect(effect: Effect, trust: &Trust) -> Option<Reason> {
+    let Some(source) = trust.untrusted_source() else {
+        let is_destructive = effect == Effect::Destructive;
+        return is_destructive.then(|| (AskCause::Destructive, "the tool is destructive".into()));
+    };
+    let (cause, fact) = match effect {
+        Effect::Destructive => (AskCause::Destructive, "is destructive"),
+        Effect::Write => (AskCause::UntrustedText, "writes"),
+        Effect::Read => (AskCause::UntrustedText, "can send data out"),
+    };
+    Some((cause, format!("the tool {fact}, and the model had seen untrusted text: {source}")))
 }
 
 /// Says what is no longer as a person approved it, if anything is.
-fn changes_since(approved: &Pending, tool: &Tool, arguments: Option<&Value>) -> Option<String> {
+fn changes_since(approved: &Pending, tool: &Tool, arguments: Option<&Value>) -> Option<Reason> {
     let identity = tool.identity();
     let parts = identity.as_object().into_iter().flatten();
     let parts = parts.map(|(part, now)| (part.as_str(), &approved.tool[part], now));
@@ -186,7 +218,10 @@ fn changes_since(approved: &Pending, tool: &Tool, arguments: Option<&Value>) -> 
             (then, now) => format!("{part} (from {then} to {now})"),
         })
         .collect();
-    (!changes.is_empty()).then(|| format!("changed since it was approved: {}", changes.join(", ")))
+    if changes.is_empty() {
+        return None;
+    }
+    Some((AskCause::Changed, format!("changed since it was approved: {}", changes.join(", "))))
 }
 
 fn denial(reason: &str) -> String {

@@ -17,10 +17,10 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::{Compiled, Halt, Toolbox, cache::ResultCache, finish, gate::Admitted};
+use super::{Halt, Toolbox, cache::ResultCache, compile::Compiled, finish, gate::Admitted};
 use crate::{
-    CallId, CheckedCall, Context, Definition, Event, Outcome, Output, Payload, Scope, ToolCall,
-    ToolError, ToolResult,
+    CallId, CheckedCall, Context, Definition, Event, NotRunCause, Outcome, Output, Payload, Scope,
+    ToolCall, ToolError, ToolResult,
     event::Listener,
     run::{self, Execution},
     tool::{Failure, is_wordless},
@@ -45,7 +45,7 @@ pub(crate) struct Invoker<'a> {
 /// A call's result, and how it came about.
 pub(super) struct Done {
     pub id: CallId,
-    pub result: Arc<ToolResult>,
+    pub result: ToolResult,
     pub execution: Execution,
 }
 
@@ -72,23 +72,20 @@ impl From<Interruption> for ToolError {
 }
 
 impl Invoker<'_> {
-    pub(super) async fn invoke(
-        self,
-        id: CallId,
-        call: Arc<ToolCall>,
-        admitted: Admitted<'_>,
-    ) -> Done {
+    pub(super) async fn invoke(self, id: CallId, call: Arc<ToolCall>, admitted: Admitted) -> Done {
         let Admitted { compiled, arguments, repairs } = admitted;
+        let compiled = &*compiled;
         let tool = compiled.tool.definition();
-        self.listener.emit(|| Event::CallStarted { id, call: call.clone() });
-        let (started_at, clock) = (run::now(), Instant::now());
+        self.listener.emit(|| Event::CallStarted { id, call });
+        let started_at = run::now();
+        let clock = Instant::now();
         let span = trace::tool(id, tool);
         let _writing = tool.writes().then(|| self.toolbox.begin_write());
 
         let work = async {
             if tool.writes() && !Box::pin(self.wait_for_stragglers(tool.timeout)).await {
                 let text = "Not run: an earlier write that was cut short is still running.";
-                return Raw::new(Outcome::NotRun, text.into());
+                return Raw::not_run(NotRunCause::EarlierWriteRunning, text.into());
             }
             match self.toolbox.hooks() {
                 [] => self.call(id, compiled, arguments).await,
@@ -110,18 +107,7 @@ impl Invoker<'_> {
             repairs,
             payload: payload.filter(|_| whole).and_then(|it| finish::mask_payload(it, secrets)),
         };
-        self.announce(call, Done { id, result: result.into(), execution })
-    }
-
-    pub(super) fn announce(self, call: Arc<ToolCall>, done: Done) -> Done {
-        self.listener.emit(|| Event::CallFinished {
-            id: done.id,
-            call,
-            result: done.result.clone(),
-            took: Duration::from_micros(done.execution.took),
-            cached: done.execution.cached,
-        });
-        done
+        Done { id, result, execution }
     }
 
     /// Says whether the run's earlier writes all ended in time.
@@ -137,7 +123,7 @@ impl Invoker<'_> {
                 self.bounded(tool.timeout, async { hook.before_call(&checked).await }).await;
             let failed = |_| Err(ToolError::new("Not run: a check of this call did not finish."));
             if let Err(refusal) = verdict.unwrap_or_else(failed) {
-                return Raw::new(Outcome::NotRun, refusal.output);
+                return Raw::not_run(NotRunCause::Hook, refusal.output);
             }
         }
         let mut raw = self.call(id, compiled, arguments.clone()).await;
@@ -192,7 +178,8 @@ impl Invoker<'_> {
         compiled: &Compiled,
         mut arguments: Value,
     ) -> Result<Output, ToolError> {
-        let (mut retries, mut wait) = (compiled.tool.definition.retries, FIRST_RETRY_WAIT);
+        let mut retries = compiled.tool.definition.retries;
+        let mut wait = FIRST_RETRY_WAIT;
         loop {
             let copy = if retries > 0 { arguments.clone() } else { arguments.take() };
             match self.attempt(id, compiled, copy).await {
@@ -201,7 +188,8 @@ impl Invoker<'_> {
                 }
                 outcome => return outcome,
             }
-            (retries, wait) = (retries - 1, MAX_RETRY_WAIT.min(wait * 2));
+            retries -= 1;
+            wait = MAX_RETRY_WAIT.min(wait * 2);
         }
     }
 
@@ -214,12 +202,12 @@ impl Invoker<'_> {
         let Compiled { tool, returns, .. } = compiled;
         let secrets = self.toolbox.0.secrets.clone();
         let (reporter, reports) =
-            self.listener.0.map(|_| mpsc::channel(MAX_WAITING_REPORTS)).unzip();
+            self.listener.is_present().then(|| mpsc::channel(MAX_WAITING_REPORTS)).unzip();
         let context =
-            Context::new(id, self.scope.clone(), tool.definition.clone(), secrets, reporter);
+            Context::in_run(id, self.scope.clone(), tool.definition.clone(), secrets, reporter);
         let mut running = CancelOnDrop { context: Some(&context), toolbox: self.toolbox };
         let mut work = pin!(async {
-            let mut work = (tool.handler)(arguments, context.clone());
+            let mut work = tool.call(arguments, context.clone());
             let Some(mut reports) = reports else { return work.await };
             poll_fn(|task| {
                 let outcome = work.poll_unpin(task);
@@ -286,7 +274,14 @@ impl Raw {
     fn new(outcome: Outcome, output: Output) -> Self {
         let trusted = output.is_trusted();
         let Output { content, omitted, payload, .. } = output;
-        Self { result: ToolResult { content, outcome }, omitted, payload, cached: false, trusted }
+        let result = ToolResult::with_content(outcome, content);
+        Self { result, omitted, payload, cached: false, trusted }
+    }
+
+    fn not_run(cause: NotRunCause, output: Output) -> Self {
+        let mut raw = Self::new(Outcome::NotRun, output);
+        raw.result.cause = Some(cause);
+        raw
     }
 
     fn from_call(outcome: Result<Output, ToolError>, tool: &Definition) -> Self {

@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Executor, Halt, Invoker, Toolbox, Unattended};
-use crate::{
-    Caller, Definition, Driver, Message, Reply, Run, ToolCall, ToolResult, Usage, event::Listener,
-    run::Record,
-};
+use super::{Executor, Halt, Invoker, Toolbox, Unanswered};
+use crate::{Caller, Definition, Reply, Run, ToolCall, ToolResult, event::Listener};
 
 /// What the gate must remember about one conversation: its caller, whether the model has seen
 /// untrusted text, and any unknown outcomes and standing approvals. It keeps no history.
 #[derive(Clone, Debug, Default)]
-pub struct Session(pub(super) Run);
+pub struct Session(Run);
 
 impl Session {
     /// A conversation that has seen nothing yet.
@@ -32,7 +29,7 @@ impl Session {
 
     /// Whether the model has seen untrusted text.
     pub fn is_untrusted(&self) -> bool {
-        self.0.trust.is_untrusted()
+        self.0.trust().is_untrusted()
     }
 }
 
@@ -45,37 +42,30 @@ impl Toolbox {
     /// The tools that exist in this session now, whether they are shown or searched for.
     pub fn available(&self, session: &Session) -> Vec<Arc<Definition>> {
         let scope = self.scope(&session.0);
-        let existing = self.0.catalog.tools.iter().filter(|tool| tool.exists_in(&scope));
+        let inventory = self.0.tools.update();
+        let existing = inventory.tools().filter(|tool| tool.exists_in(&scope));
         existing.map(|tool| tool.definition.clone()).collect()
+    }
+
+    /// Up to `limit` of the session's tools that match a query, best first.
+    pub fn search(&self, query: &str, limit: usize, session: &Session) -> Vec<Arc<Definition>> {
+        self.0.tools.update().catalog().search(query, limit, &self.scope(&session.0))
     }
 
     /// Adds calls to a run as if a model had made them, for [`drive`](Self::drive) to execute.
     /// Any calls that are still open are cancelled first.
     pub fn submit(&self, calls: impl IntoIterator<Item = ToolCall>, run: &mut Run) {
-        Self::note_shown(&self.offer(&self.scope(run)), run);
+        run.note_shown(&self.offer(&self.scope(run)));
         self.submit_without_model(calls, run);
     }
 
     /// Like [`submit`](Self::submit), for calls that a person or a program wrote. No tool's
     /// description can have steered them.
     pub fn submit_without_model(&self, calls: impl IntoIterator<Item = ToolCall>, run: &mut Run) {
-        if run.round.is_some() {
-            // The last batch was dropped midway, perhaps inside a write.
-            run.cancel();
-        }
-        if run.stop().is_some() {
-            run.record(Record::Resumed);
-        }
-        let mut calls: Vec<_> = calls.into_iter().map(Arc::new).collect();
-        calls.iter_mut().for_each(|call| self.unwrap_call(call));
-        let reply = Reply { calls, ..Reply::default() }.into();
-        run.record(Record::Replied { reply, usage: Usage::default(), paused: false });
-    }
-
-    /// Executes a run's open calls, with all that a [`Driver`] offers but a model. The run stops
-    /// as answered once each has its result.
-    pub fn drive<'a>(&'a self, run: &'a mut Run) -> Driver<'a> {
-        Driver::new(self, None, run)
+        self.0.tools.update();
+        let calls: Vec<_> = calls.into_iter().map(Arc::new).collect();
+        let resolved = self.resolve_all(&calls);
+        run.submit(Reply { calls, ..Reply::default() }, resolved);
     }
 
     /// Runs one reply's calls, and returns one result for each, in call order. A call that needs
@@ -108,13 +98,14 @@ impl Toolbox {
         run.forget_history();
 
         let scope = &self.scope(run);
-        let invoker = Invoker { toolbox: self, scope, listener: Listener(None), halt: Halt(None) };
-        // Only a journal can fail, and there is none.
-        let _ = Executor::new(invoker, None, Unattended::Refuse).finish_round(run).await;
-
-        let Some(Message::Model { results, .. }) = run.messages().last().cloned() else {
-            return Vec::new();
-        };
+        let invoker =
+            Invoker { toolbox: self, scope, listener: Listener::default(), halt: Halt::default() };
+        let mut executor = Executor::new(invoker, None, Unanswered::Refuse);
+        while let calls @ [_, ..] = self.next(run).calls() {
+            // Only a journal can fail, and there is none.
+            let _ = executor.execute(calls, run).await;
+        }
+        let results = run.latest_results().to_vec();
         run.forget_history();
         results.into_iter().map(Arc::unwrap_or_clone).collect()
     }

@@ -29,6 +29,9 @@ async fn the_round_limit_names_the_most_called_tool_and_how_its_arguments_varied
         "`limit` was always 10"
     );
 
+    assert_eq!(agent.drive(&mut run).await.reason, StopReason::MaxRounds);
+    assert_eq!(run.rounds(), 6, "a caller's retry loop gets no more rounds");
+    run.resume();
     agent.drive(&mut run).await;
     assert_eq!(run.rounds(), 12, "resuming grants a new allowance");
 }

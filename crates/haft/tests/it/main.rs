@@ -5,13 +5,17 @@
 mod approval;
 mod cache;
 mod catalogs;
+mod composition;
 mod dialects;
+mod events;
 mod execution;
 mod foreign_schemas;
 mod gateways;
 mod invariants;
 mod limits;
+mod modules;
 mod quirks;
+mod recorded;
 mod recordings;
 mod refusals;
 mod search;

@@ -29,7 +29,11 @@ impl Model for Replay {
         "replay"
     }
 
-    async fn respond(&self, request: Request<'_>) -> Result<Response, ModelError> {
+    async fn respond(
+        &self,
+        request: Request,
+        observe: haft::model::Observer<'_>,
+    ) -> Result<Response, ModelError> {
         let recorded = self.remaining.lock().unwrap().next();
         let mut random = fastrand::Rng::with_seed(7);
         *self.answer.lock().unwrap() = match &recorded {
@@ -37,7 +41,7 @@ impl Model for Replay {
                 .split(|| random.usize(1..=self.largest_piece)),
             None => self.wire.answer(&Says::text("The end."), false),
         };
-        let response = self.provider.respond(request).await;
+        let response = self.provider.respond(request, observe).await;
         self.check_request();
         if let Some(recorded) = recorded {
             self.check_response(recorded, &response);

@@ -118,11 +118,20 @@ async fn events_come_in_order_and_end_with_the_stop() {
         Event::CallStarted { id, call } => format!("start {id} {}", call.name),
         Event::CallFinished { id, result, .. } => format!("end {id} {}", result.text()),
         Event::Stopped(stop) => stop.to_string(),
+        Event::Replied { .. } => "replied".into(),
         other => panic!("{other:?}"),
     });
     assert_eq!(
         events.collect::<Vec<_>>().await,
-        ["Looking.", "start 1.1 read", "end 1.1 read done", "done", "answered"]
+        [
+            "Looking.",
+            "start 1.1 read",
+            "replied",
+            "end 1.1 read done",
+            "done",
+            "replied",
+            "answered"
+        ]
     );
 }
 
@@ -130,8 +139,12 @@ async fn events_come_in_order_and_end_with_the_stop() {
 async fn a_damaged_or_newer_stored_run_is_refused_with_the_reason() {
     let (_, run) = drive(Log::default().agent([call("read"), done()])).await;
     let mut stored = serde_json::to_value(&run).unwrap();
-    stored["entries"].as_array_mut().unwrap().remove(2);
-    assert_has!(serde_json::from_value::<Run>(stored.clone()).unwrap_err(), "damaged at record 2");
+    let entries = stored["entries"].as_array_mut().unwrap();
+    let reply = entries.iter().position(|entry| entry["record"].get("replied").is_some()).unwrap();
+    entries.remove(reply);
+    let error = serde_json::from_value::<Run>(stored.clone()).unwrap_err();
+    assert_has!(error, &format!("damaged at record {reply}"));
+    stored["entries"] = json!([{"in a form": "of the future"}]);
     stored["version"] = 99.into();
     assert_has!(serde_json::from_value::<Run>(stored).unwrap_err(), "upgrade Haft");
 }

@@ -70,7 +70,7 @@ pub async fn eval(eval: Eval) -> Result {
     let report = Report::new(eval.cases.display().to_string(), complete, trials);
     let failed: usize = report.sides.iter().map(|side| side.count(Verdict::Failed)).sum();
     match eval.format.json {
-        true => terminal::print_json(&json!(report))?,
+        true => terminal::print_json(json!(report))?,
         false => terminal::print(&table::render(&report))?,
     }
     terminal::progress(format_args!(
@@ -129,8 +129,12 @@ async fn side(Eval { options, identity, .. }: &Eval, path: Option<&Path>) -> Res
     let connection = Connection::choose(options, &manifest)?;
     let (model, settings) = (connection.connect(&mut manifest)?, options.settings(&mut manifest));
     let toolbox = manifest.toolbox(&[])?;
-    let tools: Value =
-        toolbox.definitions().filter(|tool| tool.is_for(&caller)).map(Definition::shown).collect();
+    let tools: Value = toolbox
+        .definitions()
+        .filter(|tool| tool.is_for(&caller))
+        .map(|tool| tool.shown())
+        .collect();
+    let definitions: Vec<_> = toolbox.definitions().collect();
     let search = format!("{:?}", manifest.search);
     let identity = json!([
         connection,
@@ -148,8 +152,12 @@ async fn side(Eval { options, identity, .. }: &Eval, path: Option<&Path>) -> Res
         (None, Some(_)) => "haft.toml".into(),
         (None, None) => model.name().into(),
     };
-    let subject =
-        Subject::new(model, &manifest.system, toolbox.definitions(), manifest.search.clone())?;
+    let subject = Subject::new(
+        model,
+        &manifest.system,
+        definitions.iter().map(|tool| &**tool),
+        manifest.search.clone(),
+    )?;
     Ok(Side { name, subject: subject.caller(caller).settings(settings), identity })
 }
 

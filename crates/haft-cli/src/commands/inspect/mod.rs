@@ -28,7 +28,6 @@ pub async fn inspect(store: &Store, Inspect { port, file, identity, allow }: Ins
             caller,
             manifest.environment.secrets()?,
         );
-        host.remember(manifest);
     }
     let listening = inspector.host(host).listen(port).await;
     let listening = listening.map_err(|error| {

@@ -1,10 +1,8 @@
 //! Submits, follows, resumes and cancels a run that workers drive.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use haft::{
-    Approver, CallId, Decision, Event, Run, Secrets, StopReason, ToolCall, json, run::Record,
-};
+use haft::{Approver, CallId, Decision, Event, Run, Secrets, StopReason, json};
 use haft_journal::Store;
 use haft_temporal::{Assignment, Pool};
 
@@ -104,7 +102,7 @@ impl Remote {
         let id = self.run.id().to_owned();
         if detach {
             if format.json {
-                terminal::print_json(&report::run(&self.run))?
+                terminal::print_json(report::run(&self.run))?
             } else {
                 terminal::print_data(&id)?
             }
@@ -115,8 +113,13 @@ impl Remote {
         let mut shown = start;
         let stop = loop {
             let show = |run: &Run| {
-                events(run, std::mem::replace(&mut shown, run.entries().len()))
-                    .for_each(|event| progress.show(event))
+                for numbered in run.replay(shown) {
+                    // The answer is printed at the end.
+                    if !matches!(numbered.event, Event::Text(_)) {
+                        progress.show(numbered.event);
+                    }
+                }
+                shown = run.entries().len();
             };
             let next_stop = async {
                 let stop = self.pool.follow(&mut self.run, show).await;
@@ -150,34 +153,4 @@ impl Remote {
             })?;
         Some((pending.call, TerminalApprover.decide(pending, self.run.caller()).await?))
     }
-}
-
-/// What a watcher of a local run would have been told about the records from this one on.
-fn events(run: &Run, from: usize) -> impl Iterator<Item = Event> {
-    let entries = run.entries();
-    let made = move |id: CallId, before: usize| -> Option<Arc<ToolCall>> {
-        let reply = entries[..before].iter().rev().find_map(|entry| match &entry.record {
-            Record::Replied { reply, .. } => Some(reply),
-            _ => None,
-        });
-        reply?.calls.get(id.position as usize - 1).cloned()
-    };
-    (from..entries.len())
-        .filter_map(move |at| match &entries[at].record {
-            Record::Finished { call: id, result, execution } => {
-                let (call, took) = (made(*id, at)?, Duration::from_micros(execution.took));
-                Some([
-                    Event::CallStarted { id: *id, call: call.clone() },
-                    Event::CallFinished {
-                        id: *id,
-                        call,
-                        result: result.clone(),
-                        took,
-                        cached: execution.cached,
-                    },
-                ])
-            }
-            _ => None,
-        })
-        .flatten()
 }

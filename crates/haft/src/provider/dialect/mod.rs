@@ -22,9 +22,7 @@ use super::{
     tools::{WireFormat, WireTool, wire_name},
     workaround::Workarounds,
 };
-use crate::{
-    Content, Image, Reply, ToolCall, ToolChoice, ToolResult, call::WRAPPER, model::Finish,
-};
+use crate::{Content, Reply, ToolCall, ToolChoice, ToolResult, model::Finish};
 
 type Decoded<T = ()> = Result<T, Box<Failure>>;
 
@@ -131,7 +129,7 @@ pub struct Exchange<'a> {
 struct Pair<'a> {
     id: Cow<'a, str>,
     name: Cow<'a, str>,
-    call: Cow<'a, ToolCall>,
+    call: &'a ToolCall,
     result: &'a ToolResult,
 }
 
@@ -146,8 +144,7 @@ impl Exchange<'_> {
                     format!("h{:0width$x}{position:03x}", self.index, width = ID_LENGTH - 4).into()
                 }
             };
-            let name = wire_name(if call.wrapped { WRAPPER } else { &call.name }, self.rules);
-            Pair { id, name, call: call.as_made(), result }
+            Pair { id, name: wire_name(&call.name, self.rules), call, result }
         })
     }
 
@@ -166,25 +163,25 @@ impl Pair<'_> {
     fn flagged_text(&self) -> Cow<'_, str> {
         match self.result.text() {
             text if self.result.is_error() => format!("Error: {text}").into(),
-            text if text.is_empty() => "The result is an image.".into(),
+            text if text.is_empty() => "The result is attached.".into(),
             text => text,
         }
     }
 
-    fn images(&self) -> impl Iterator<Item = &Image> {
-        self.result.content.iter().filter_map(Content::as_image)
+    fn attachments(&self) -> impl Iterator<Item = &Content> {
+        self.result.content.iter().filter(|piece| piece.is_attachment())
     }
 
-    /// The images as a user's message, for where a result cannot hold them.
-    fn images_apart(&self) -> impl Iterator<Item = Content> {
-        let label =
-            self.images().next().map(|_| format!("From the call of `{}`:", self.name).into());
-        label.into_iter().chain(self.images().cloned().map(Content::Image))
+    /// The attachments as a user's message, for where a result cannot hold them.
+    fn attachments_apart(&self) -> impl Iterator<Item = Content> {
+        let first = self.attachments().next();
+        let label = first.map(|_| format!("From the call of `{}`:", self.name).into());
+        label.into_iter().chain(self.attachments().cloned())
     }
 }
 
-fn data_url(image: &Image) -> String {
-    format!("data:{};base64,{}", image.media_type, image.base64)
+fn data_url(media_type: &str, base64: &str) -> String {
+    format!("data:{media_type};base64,{base64}")
 }
 
 /// Builds an object from the fields that have a value.

@@ -7,7 +7,6 @@ use std::{borrow::Cow, fmt, sync::Arc};
 
 use serde_json::Value;
 
-use crate::BuildError;
 use finder::{Extent, Finder};
 use spellings::Spelling;
 
@@ -22,17 +21,21 @@ pub struct Secrets {
     settings: Option<Arc<[Spelling]>>,
 }
 
+/// More secrets than can be searched for.
+#[derive(Debug, thiserror::Error)]
+#[error("secrets: {0}")]
+pub struct SecretsError(String);
+
 impl Secrets {
     /// Takes pairs of a name and a value.
     pub fn new<N: AsRef<str>, V: AsRef<str>>(
         secrets: impl IntoIterator<Item = (N, V)>,
-    ) -> Result<Self, BuildError> {
+    ) -> Result<Self, SecretsError> {
         let spellings = spell(secrets);
         if spellings.is_empty() {
             return Ok(Self::default());
         }
-        let finder = Finder::new(spellings)
-            .map_err(|error| BuildError::Setting(format!("secrets: {error}")))?;
+        let finder = Finder::new(spellings).map_err(|error| SecretsError(error.to_string()))?;
         Ok(Self { finder: Some(Arc::new(finder)), settings: None })
     }
 

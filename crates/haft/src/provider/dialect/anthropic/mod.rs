@@ -6,11 +6,11 @@ use serde_json::{Map, Value, json};
 
 use super::{Decoder, Dialect, Exchange, Settings, object};
 use crate::{
-    Content, ToolChoice,
+    Content, Pdf, ToolChoice,
     provider::{
         json::{self, Json},
         tools::WireTool,
-        workaround::{Workaround, Workarounds},
+        workaround::Workarounds,
     },
 };
 
@@ -50,7 +50,7 @@ impl Dialect for Messages {
             ])])
         });
         let max_tokens = match settings.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS) {
-            DEFAULT_MAX_TOKENS if settings.workarounds.has(Workaround::SmallBudget) => {
+            DEFAULT_MAX_TOKENS if settings.workarounds.contains(Workarounds::SMALL_BUDGET) => {
                 SMALL_MAX_TOKENS
             }
             chosen => chosen,
@@ -75,11 +75,11 @@ impl Dialect for Messages {
     fn tools(&self, tools: Vec<WireTool>, workarounds: Workarounds) -> Vec<Value> {
         let last = tools.len() - 1;
         let encode = |(index, tool): (usize, WireTool)| {
-            let (description, examples) = match workarounds.has(Workaround::ExamplesInDescriptions)
-            {
-                true => (tool.definition.description_with_examples(), &[][..]),
-                false => (tool.definition.description.clone(), &tool.definition.examples[..]),
-            };
+            let (description, examples) =
+                match workarounds.contains(Workarounds::EXAMPLES_IN_DESCRIPTIONS) {
+                    true => (tool.definition.description_with_examples(), &[][..]),
+                    false => (tool.definition.description.clone(), &tool.definition.examples[..]),
+                };
             Value::Object(object([
                 ("name", Some(tool.name.into())),
                 ("description", Some(description.into())),
@@ -124,7 +124,7 @@ impl Dialect for Messages {
 }
 
 fn cache_marker(workarounds: Workarounds) -> Option<Value> {
-    (!workarounds.has(Workaround::NoCacheMarkers)).then(|| json!({"type": "ephemeral"}))
+    (!workarounds.contains(Workarounds::NO_CACHE_MARKERS)).then(|| json!({"type": "ephemeral"}))
 }
 
 fn tool_choice(choice: &ToolChoice, parallel_calls: bool) -> Option<Value> {
@@ -154,6 +154,12 @@ fn write_content<'j>(out: &'j mut Json, content: &[Content]) -> &'j mut Json {
                 .value(&image.media_type)
                 .raw(r#","data":"#)
                 .value(&image.base64)
+                .raw("}}"),
+            Content::Pdf(pdf) => out
+                .next(r#"{"type":"document","source":{"type":"base64","media_type":"#)
+                .value(Pdf::MEDIA_TYPE)
+                .raw(r#","data":"#)
+                .value(&pdf.base64)
                 .raw("}}"),
         };
     }

@@ -11,11 +11,11 @@ use super::{
     Decoder, Dialect, Exchange, Pair, Settings, data_url, gemini::FOREIGN_SIGNATURE, object,
 };
 use crate::{
-    Content, ToolChoice,
+    Content, Pdf, ToolChoice,
     provider::{
         json::{Json, encode},
         tools::WireTool,
-        workaround::{Workaround, Workarounds},
+        workaround::Workarounds,
     },
 };
 
@@ -30,12 +30,12 @@ impl Dialect for Chat {
     }
 
     fn settings(&self, settings: &Settings) -> Map<String, Value> {
-        let uses = |workaround| settings.workarounds.has(workaround);
+        let uses = |workaround| settings.workarounds.contains(workaround);
         let has_tools = settings.tool_choice.is_some();
         // Other servers may ignore the newer name in silence, while the older is refused aloud.
-        let takes_newer = settings.at_vendor != uses(Workaround::OtherMaxTokens);
+        let takes_newer = settings.at_vendor != uses(Workarounds::OTHER_MAX_TOKENS);
         let max_tokens = if takes_newer { "max_completion_tokens" } else { "max_tokens" };
-        let wants_usage = settings.stream && !uses(Workaround::NoStreamOptions);
+        let wants_usage = settings.stream && !uses(Workarounds::NO_STREAM_OPTIONS);
         let format = settings.format.as_ref().map(|format| {
             let schema =
                 json!({"name": "answer", "schema": format.schema, "strict": format.strict});
@@ -54,7 +54,7 @@ impl Dialect for Chat {
             ),
             (
                 "reasoning_effort",
-                (has_tools && uses(Workaround::NoReasoning)).then(|| "none".into()),
+                (has_tools && uses(Workarounds::NO_REASONING)).then(|| "none".into()),
             ),
             ("response_format", format),
         ])
@@ -79,7 +79,7 @@ impl Dialect for Chat {
 
     fn user(&self, out: &mut Json, content: &[Content]) {
         out.next(r#"{"role":"user","content":"#);
-        if content.iter().all(|piece| piece.as_image().is_none()) {
+        if !content.iter().any(Content::is_attachment) {
             out.value(&Content::join_text(content)).raw("}");
             return;
         }
@@ -89,7 +89,13 @@ impl Dialect for Chat {
                 Content::Text(text) => out.next(r#"{"type":"text","text":"#).value(text).raw("}"),
                 Content::Image(image) => out
                     .next(r#"{"type":"image_url","image_url":{"url":"#)
-                    .value(&data_url(image))
+                    .value(&data_url(&image.media_type, &image.base64))
+                    .raw("}}"),
+                Content::Pdf(pdf) => out
+                    .next(r#"{"type":"file","file":{"filename":"#)
+                    .value(&pdf.name)
+                    .raw(r#","file_data":"#)
+                    .value(&data_url(Pdf::MEDIA_TYPE, &pdf.base64))
                     .raw("}}"),
             };
         }
@@ -106,17 +112,17 @@ impl Dialect for Chat {
             None if exchange.is_only_native() => {}
             None => write_foreign_reply(out, exchange, 0),
         }
-        let mut images = Vec::new();
+        let mut attachments = Vec::new();
         for (position, pair) in exchange.pairs().enumerate() {
             if position > 0 && position % MAX_CALLS == 0 {
                 write_foreign_reply(out, exchange, position);
             }
             out.next(r#"{"role":"tool","tool_call_id":"#).value(&pair.id);
             out.raw(r#","content":"#).value(&pair.flagged_text()).raw("}");
-            images.extend(pair.images_apart());
+            attachments.extend(pair.attachments_apart());
         }
-        if !images.is_empty() {
-            self.user(out, &images);
+        if !attachments.is_empty() {
+            self.user(out, &attachments);
         }
     }
 
@@ -140,10 +146,10 @@ fn write_foreign_reply(out: &mut Json, exchange: &Exchange, first_call: usize) {
     let text = exchange.text().filter(|_| first_call == 0);
     out.next(r#"{"role":"assistant","content":"#).value(&text);
     if !exchange.reply.calls.is_empty() {
-        if exchange.workarounds.has(Workaround::PlaceholderReasoning) {
+        if exchange.workarounds.contains(Workarounds::PLACEHOLDER_REASONING) {
             out.raw(r#","reasoning_content":"""#);
         }
-        let signed = exchange.workarounds.has(Workaround::PlaceholderSignature);
+        let signed = exchange.workarounds.contains(Workarounds::PLACEHOLDER_SIGNATURE);
         let extra =
             signed.then(|| encode(&json!({"google": {"thought_signature": FOREIGN_SIGNATURE}})));
         out.raw(r#","tool_calls":["#);

@@ -7,12 +7,8 @@ use serde_json::{Map, Value, json};
 
 use super::{Decoder, Dialect, Exchange, Pair, Settings, object};
 use crate::{
-    Content, Image, ToolChoice,
-    provider::{
-        json::Json,
-        tools::WireTool,
-        workaround::{Workaround, Workarounds},
-    },
+    Content, Pdf, ToolChoice,
+    provider::{json::Json, tools::WireTool, workaround::Workarounds},
 };
 
 /// Stands in for the signature of a call that another model made.
@@ -54,7 +50,7 @@ impl Dialect for GenerateContent {
         });
         let mixes_tools = settings.has_own_tools
             && settings.tool_choice.is_some()
-            && !settings.workarounds.has(Workaround::NoServerInvocations);
+            && !settings.workarounds.contains(Workarounds::NO_SERVER_INVOCATIONS);
         let tool_config = object([
             ("functionCallingConfig", calling),
             ("includeServerSideToolInvocations", mixes_tools.then_some(true.into())),
@@ -74,10 +70,7 @@ impl Dialect for GenerateContent {
     fn user(&self, out: &mut Json, content: &[Content]) {
         out.next(r#"{"role":"user","parts":["#);
         for piece in content {
-            match piece {
-                Content::Text(text) => _ = out.next(r#"{"text":"#).value(text).raw("}"),
-                Content::Image(image) => write_image(out, image),
-            }
+            write_part(out, piece);
         }
         out.raw("]}");
     }
@@ -101,11 +94,13 @@ impl Dialect for GenerateContent {
             // Always a string, because a `$ref` key in an object here would fail the request.
             let key = if pair.result.is_error() { "error" } else { "output" };
             out.raw(r#","response":{"#).value(key).raw(":").value(&pair.result.text()).raw("}");
-            if exchange.workarounds.has(Workaround::ImagesApart) {
-                apart.extend(pair.images_apart());
-            } else if pair.images().next().is_some() {
+            if exchange.workarounds.contains(Workarounds::ATTACHMENTS_APART) {
+                apart.extend(pair.attachments_apart());
+            } else if pair.attachments().next().is_some() {
                 out.raw(r#","parts":["#);
-                pair.images().for_each(|image| write_image(out, image));
+                for attachment in pair.attachments() {
+                    write_part(out, attachment);
+                }
                 out.raw("]");
             }
             out.raw("}}");
@@ -121,9 +116,17 @@ impl Dialect for GenerateContent {
     }
 }
 
-fn write_image(out: &mut Json, image: &Image) {
-    out.next(r#"{"inlineData":{"mimeType":"#).value(&image.media_type);
-    out.raw(r#","data":"#).value(&image.base64).raw("}}");
+fn write_part(out: &mut Json, piece: &Content) {
+    let (media_type, base64) = match piece {
+        Content::Text(text) => {
+            out.next(r#"{"text":"#).value(text).raw("}");
+            return;
+        }
+        Content::Image(image) => (image.media_type.as_str(), &image.base64),
+        Content::Pdf(pdf) => (Pdf::MEDIA_TYPE, &pdf.base64),
+    };
+    out.next(r#"{"inlineData":{"mimeType":"#).value(media_type);
+    out.raw(r#","data":"#).value(base64).raw("}}");
 }
 
 fn write_foreign_reply(out: &mut Json, exchange: &Exchange) {

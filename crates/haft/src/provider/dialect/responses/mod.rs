@@ -6,12 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::{Decoder, Dialect, Exchange, Settings, chat::tool_choice, data_url, object};
 use crate::{
-    Content,
-    provider::{
-        json::Json,
-        tools::WireTool,
-        workaround::{Workaround, Workarounds},
-    },
+    Content, Pdf,
+    provider::{json::Json, tools::WireTool, workaround::Workarounds},
 };
 
 pub struct Responses;
@@ -29,7 +25,7 @@ impl Dialect for Responses {
         let format = settings.format.as_ref().map(|format| {
             json!({"format": {"type": "json_schema", "name": "answer", "schema": format.schema, "strict": format.strict}})
         });
-        let uses = |workaround| settings.workarounds.has(workaround);
+        let uses = |workaround| settings.workarounds.contains(workaround);
         let one_at_a_time = settings.tool_choice.is_some() && !settings.parallel_calls;
         object([
             ("model", Some(settings.model.into())),
@@ -37,12 +33,15 @@ impl Dialect for Responses {
             ("store", Some(false.into())),
             (
                 "instructions",
-                settings.system.filter(|_| uses(Workaround::SystemAsInstructions)).map(Into::into),
+                settings
+                    .system
+                    .filter(|_| uses(Workarounds::SYSTEM_AS_INSTRUCTIONS))
+                    .map(Into::into),
             ),
             // Only OpenAI itself sends it unasked.
             (
                 "include",
-                (!uses(Workaround::NoInclude)).then(|| json!(["reasoning.encrypted_content"])),
+                (!uses(Workarounds::NO_INCLUDE)).then(|| json!(["reasoning.encrypted_content"])),
             ),
             ("max_output_tokens", settings.max_tokens.map(Into::into)),
             ("stream", settings.stream.then_some(true.into())),
@@ -71,7 +70,7 @@ impl Dialect for Responses {
 
     // Some models cache a leading message, and not `instructions`.
     fn system_message(&self, out: &mut Json, system: &str, workarounds: Workarounds) {
-        if !workarounds.has(Workaround::SystemAsInstructions) {
+        if !workarounds.contains(Workarounds::SYSTEM_AS_INSTRUCTIONS) {
             out.next(r#"{"role":"system","content":"#).value(system).raw("}");
         }
     }
@@ -89,14 +88,12 @@ impl Dialect for Responses {
             out.next(r#"{"type":"function_call_output","call_id":"#)
                 .value(&pair.id)
                 .raw(r#","output":"#);
-            if pair.images().next().is_none() {
+            if pair.attachments().next().is_none() {
                 out.value(&pair.flagged_text());
             } else {
-                let images = pair.images().cloned().map(Content::Image);
-                write_content(
-                    out,
-                    &[pair.flagged_text().into()].into_iter().chain(images).collect::<Vec<_>>(),
-                );
+                let mut content = vec![pair.flagged_text().into()];
+                content.extend(pair.attachments().cloned());
+                write_content(out, &content);
             }
             out.raw("}");
         }
@@ -114,7 +111,12 @@ fn write_content<'j>(out: &'j mut Json, content: &[Content]) -> &'j mut Json {
     let part = |piece: &Content| match piece {
         Content::Text(text) => json!({"type": "input_text", "text": text}),
         Content::Image(image) => {
-            json!({"type": "input_image", "image_url": data_url(image), "detail": "auto"})
+            let url = data_url(&image.media_type, &image.base64);
+            json!({"type": "input_image", "image_url": url, "detail": "auto"})
+        }
+        Content::Pdf(pdf) => {
+            let url = data_url(Pdf::MEDIA_TYPE, &pdf.base64);
+            json!({"type": "input_file", "filename": pdf.name, "file_data": url})
         }
     };
     out.value(&content.iter().map(part).collect::<Value>())

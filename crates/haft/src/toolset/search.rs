@@ -5,22 +5,26 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use async_trait::async_trait;
+use globset::GlobSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Toolbox;
+use super::{Candidate, Derived, ToolSet, glob_set};
 use crate::{
-    Context, Definition, Effect, Output, Scope, Session, Tool, ToolCall, ToolError, call::WRAPPER,
+    BuildError, Context, Definition, Effect, Output, Scope, Tool, ToolCall, ToolError,
     search::Index,
 };
 
+/// The tool through which a model calls those that it found by searching.
+const CALL_TOOL: &str = "call_tool";
 const DEFAULT_MATCHES: usize = 5;
 const MAX_MATCHES: usize = 20;
 /// A definition that is cut cannot be called, so the usual cap on output is too low.
 const MAX_OUTPUT: usize = 200_000;
 const MAX_GROUPS_NAMED: usize = 30;
 
-/// When a toolbox offers `search_tools` and `call_tool` in place of its tools. The two never
+/// When a set offers `search_tools` and `call_tool` in place of its tools. The two never
 /// change, so the prompt cache and thinking blocks stay valid.
 #[derive(Clone, Debug)]
 pub struct Search {
@@ -42,9 +46,70 @@ impl Default for Search {
     }
 }
 
-/// Every tool of a toolbox, indexed on the first search.
-pub(super) struct Catalog {
-    pub tools: Vec<Tool>,
+pub(super) struct Searchable<S> {
+    inner: S,
+    threshold: usize,
+    keep: GlobSet,
+    derived: Derived,
+}
+
+impl<S: ToolSet> Searchable<S> {
+    pub fn new(inner: S, Search { threshold, keep }: Search) -> Result<Self, BuildError> {
+        Ok(Self { inner, threshold, keep: glob_set("keep", &keep)?, derived: Derived::default() })
+    }
+}
+
+#[async_trait]
+impl<S: ToolSet> ToolSet for Searchable<S> {
+    fn tools(&self) -> Arc<[Tool]> {
+        let inner = self.inner.tools();
+        self.derived.get(std::slice::from_ref(&inner), || {
+            if !exceeds(self.threshold, inner.iter()) {
+                return inner.clone();
+            }
+            inner.iter().cloned().chain(Catalog::new(inner.clone()).search_tools()).collect()
+        })
+    }
+
+    async fn refresh(&self) {
+        self.inner.refresh().await;
+    }
+
+    fn offer(&self, tools: &[Candidate<'_>]) -> Vec<Arc<Definition>> {
+        let (auxiliary, own): (Vec<Candidate>, Vec<_>) =
+            tools.iter().partition(|it| it.tool.auxiliary);
+        let mut offered = self.inner.offer(&own);
+        let [search, call] = auxiliary[..] else { return offered };
+        // Tools that come and go within a run must not change what is shown.
+        let weighed = own.iter().filter(|it| it.exists || it.tool.is_conditional());
+        if exceeds(self.threshold, weighed.map(|it| it.tool)) {
+            let lasting = own.iter().filter(|it| it.exists && !it.tool.is_conditional());
+            let lasting: Vec<_> = lasting.map(|it| it.tool).collect();
+            offered.retain(|tool| self.keep.is_match(&tool.name));
+            offered.push(with_outline(&search.tool.definition, &lasting));
+            offered.push(call.tool.definition.clone());
+        }
+        offered
+    }
+
+    fn resolve(&self, call: &ToolCall) -> Option<ToolCall> {
+        let is_searched = || self.tools().last().is_some_and(|tool| tool.auxiliary);
+        if call.name != CALL_TOOL || !is_searched() {
+            return self.inner.resolve(call);
+        }
+        let outer = call.arguments.as_object()?;
+        if outer.keys().any(|key| key != "name" && key != "arguments") {
+            return None;
+        }
+        let arguments = outer.get("arguments").cloned().unwrap_or_default();
+        let inner = ToolCall::new(outer.get("name")?.as_str()?, arguments);
+        Some(ToolCall { id: call.id.clone(), ..inner })
+    }
+}
+
+/// Tools that are indexed on the first search.
+pub(crate) struct Catalog {
+    tools: Arc<[Tool]>,
     index: OnceLock<Index>,
 }
 
@@ -55,18 +120,19 @@ struct Query {
 }
 
 impl Catalog {
-    pub fn new(tools: Vec<Tool>) -> Arc<Self> {
+    pub fn new(tools: Arc<[Tool]>) -> Arc<Self> {
         Arc::new(Self { tools, index: OnceLock::new() })
     }
 
-    fn search(&self, query: &str, limit: usize, scope: &Scope) -> Vec<Arc<Definition>> {
+    pub fn search(&self, query: &str, limit: usize, scope: &Scope) -> Vec<Arc<Definition>> {
         let index = self.index.get_or_init(|| Index::new(self.tools.iter().map(Tool::definition)));
-        let found = index.search(query, limit, |at| self.tools[at].exists_in(scope));
+        let is_listed = |at: usize| !self.tools[at].auxiliary && self.tools[at].exists_in(scope);
+        let found = index.search(query, limit, is_listed);
         found.into_iter().map(|at| self.tools[at].definition.clone()).collect()
     }
 
     /// The tool that searches and the tool that calls.
-    pub fn stand_ins(self: &Arc<Self>) -> [Tool; 2] {
+    fn search_tools(self: &Arc<Self>) -> [Tool; 2] {
         let catalog = self.clone();
         let search = move |arguments, context: Context| {
             let found = serde_json::from_value(arguments).map(|Query { query, limit }| {
@@ -86,10 +152,10 @@ impl Catalog {
             }}),
             search,
         );
-        // A call that names a tool is unwrapped, and never gets here.
+        // A call that names a tool is resolved, and never gets here.
         let refuse = |_, _| async { Err::<(), _>(ToolError::new("Name the tool to run.")) };
         let call = Tool::new(
-            WRAPPER,
+            CALL_TOOL,
             "Runs a tool that `search_tools` found, and returns that tool's result. Search first \
              if you have not seen the tool's schema.",
             // To an MCP client, it can do whatever any tool can.
@@ -100,7 +166,10 @@ impl Catalog {
             }}),
             refuse,
         );
-        [search.max_output(MAX_OUTPUT), call.untrusted(false)]
+        [search.max_output(MAX_OUTPUT), call.untrusted(false)].map(|mut tool| {
+            tool.auxiliary = true;
+            tool
+        })
     }
 }
 
@@ -117,7 +186,7 @@ fn describe(found: &[Arc<Definition>]) -> Output {
 }
 
 /// Whether these definitions take more than `threshold` bytes, or are more than some API takes.
-pub(super) fn exceeds<'a>(threshold: usize, tools: impl Iterator<Item = &'a Tool>) -> bool {
+fn exceeds<'a>(threshold: usize, tools: impl Iterator<Item = &'a Tool>) -> bool {
     let max_tools = crate::provider::Api::OpenAiChat.rules().max_tools;
     let mut bytes = 0;
     for (before, tool) in tools.enumerate() {
@@ -130,7 +199,7 @@ pub(super) fn exceeds<'a>(threshold: usize, tools: impl Iterator<Item = &'a Tool
 }
 
 /// Tells the model roughly what a search can find: the commonest first words of the names.
-pub(super) fn with_outline(search: &Definition, hidden: &[&Tool]) -> Arc<Definition> {
+fn with_outline(search: &Definition, hidden: &[&Tool]) -> Arc<Definition> {
     let mut groups = BTreeMap::new();
     for name in hidden.iter().map(|tool| &tool.definition.name) {
         *groups.entry(name.split(['_', '.', '-']).next().unwrap_or(name)).or_insert(0) += 1;
@@ -146,18 +215,4 @@ pub(super) fn with_outline(search: &Definition, hidden: &[&Tool]) -> Arc<Definit
         if groups.len() > MAX_GROUPS_NAMED { " and more" } else { "" },
     );
     Arc::new(Definition { description, ..search.clone() })
-}
-
-impl Toolbox {
-    /// Up to `limit` of the session's tools that match a query, best first.
-    pub fn search(&self, query: &str, limit: usize, session: &Session) -> Vec<Arc<Definition>> {
-        self.0.catalog.search(query, limit, &self.scope(&session.0))
-    }
-
-    /// Replaces a call of `call_tool` with the call inside it, so that all else sees that one.
-    pub(crate) fn unwrap_call(&self, call: &mut Arc<ToolCall>) {
-        if let Some(inner) = self.0.search_threshold.and_then(|_| call.unwrapped()) {
-            *call = inner.into();
-        }
-    }
 }

@@ -1,9 +1,6 @@
 //! Pictures, and what providers take of them.
 
-use base64::{
-    Engine,
-    prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD},
-};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use imagesize::ImageType;
 use serde::{Deserialize, Serialize};
 
@@ -28,14 +25,7 @@ impl Image {
 
     /// Corrects its label and its base64, or says why it cannot be sent.
     pub(crate) fn mend(&mut self) -> Result<(), String> {
-        let data = self.base64.split_once("base64,").map_or(&*self.base64, |(_, data)| data);
-        let data = data.replace(['=', ' ', '\t', '\r', '\n'], "");
-        if data.len() > MAX_BASE64 {
-            let size = data.len();
-            return Err(format!("it has {size} bytes in base64, and the limit is {MAX_BASE64}"));
-        }
-        let bytes = BASE64_STANDARD_NO_PAD.decode(data.replace('-', "+").replace('_', "/"));
-        let bytes = bytes.map_err(|_| "it is not valid base64")?;
+        let bytes = super::decode_base64(&self.base64, MAX_BASE64)?;
         let media_type = media_type_of(&bytes)
             .ok_or("its bytes are not PNG, JPEG, GIF or WebP, which are what models read")?;
         let size = imagesize::blob_size(&bytes).map_err(|_| "it is damaged")?;

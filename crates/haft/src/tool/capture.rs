@@ -1,6 +1,6 @@
 //! Collecting output of any length in bounded memory.
 
-use crate::{Image, Output, Secrets, image};
+use crate::{Image, Output, Secrets, content::image};
 
 /// Collects a stream of bytes, keeping only as much of its head and tail as the output cap can
 /// use. Get one from [`Context::capture`](crate::Context::capture).

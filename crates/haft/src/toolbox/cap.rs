@@ -5,7 +5,7 @@ use crate::Content;
 /// Cuts the text of `content` to `limit` characters, keeping its head and tail and saying what
 /// is missing. `omitted` counts characters that were already dropped from the middle. Says
 /// whether all of it is there.
-pub(crate) fn cap(content: &mut Vec<Content>, limit: usize, omitted: u64) -> bool {
+pub fn cap(content: &mut Vec<Content>, limit: usize, omitted: u64) -> bool {
     let texts = || content.iter().filter_map(Content::as_text);
     let fits = texts().map(str::len).sum::<usize>() <= limit
         || texts().map(|text| text.chars().count()).sum::<usize>() <= limit;
