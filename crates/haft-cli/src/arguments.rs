@@ -5,7 +5,7 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 use clap::{Args, Parser, Subcommand, value_parser};
 use haft::{CallId, Caller, provider::Api};
 use haft_diagnose::lint::Ignore;
-use serde::{Deserialize, Serialize};
+use haft_manifest::RunOptions;
 
 /// Runs a language model with the tools that haft.toml lists.
 #[derive(Parser)]
@@ -76,7 +76,7 @@ pub enum Command {
     Inspect(Inspect),
     /// Drive runs that are submitted to Temporal
     Worker(Worker),
-    /// Cancel a run on Temporal
+    /// Cancel a run that waits, has crashed or is on Temporal
     Cancel {
         /// The run's id, or the start of it
         run: String,
@@ -140,24 +140,19 @@ pub struct Start {
     pub untrusted: bool,
 }
 
-/// What a run keeps of its command line, so that it resumes the same way.
-#[derive(Args, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Args)]
 pub struct Options {
     #[command(flatten)]
-    #[serde(flatten)]
     pub request: ModelOptions,
     /// The most replies with calls
     #[arg(long, value_name = "N")]
     pub max_rounds: Option<u32>,
     /// A JSON Schema that the answer must fit
     #[arg(long, value_name = "FILE")]
-    #[serde(skip)]
     pub output_schema: Option<PathBuf>,
 }
 
-#[derive(Args, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Args)]
 pub struct ModelOptions {
     /// The model, in place of the manifest's
     #[arg(long, short, value_name = "PROVIDER:NAME")]
@@ -174,6 +169,18 @@ pub struct ModelOptions {
     /// Whether the model may, must or must not call a tool first
     #[arg(long, value_name = "auto|any|none|NAME")]
     pub tool_choice: Option<String>,
+}
+
+impl ModelOptions {
+    pub fn to_run_options(&self) -> RunOptions {
+        let mut options = RunOptions::default();
+        options.model.clone_from(&self.model);
+        options.base_url.clone_from(&self.base_url);
+        options.no_stream = self.no_stream;
+        options.max_tokens = self.max_tokens;
+        options.tool_choice.clone_from(&self.tool_choice);
+        options
+    }
 }
 
 #[derive(Args)]

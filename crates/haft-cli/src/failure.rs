@@ -87,9 +87,21 @@ impl From<haft_journal::Error> for Failure {
         use haft_journal::Error::*;
         match error {
             NotFound(_) | Ambiguous(_) => Self::usage(format!("{error}; `haft runs` lists them")),
+            NotPending { .. } => Self::usage(error),
             File { .. } | Database(_) => {
                 Self::failed(format!("{error} (HAFT_JOURNAL says where runs are stored)"))
             }
+            _ => Self::failed(error),
+        }
+    }
+}
+
+impl From<haft_manifest::Error> for Failure {
+    fn from(error: haft_manifest::Error) -> Self {
+        use haft_manifest::Error::*;
+        match error {
+            Journal(error) => error.into(),
+            Invalid(_) | Build(_) => Self::usage(error),
             _ => Self::failed(error),
         }
     }

@@ -2,13 +2,11 @@
 
 mod arguments;
 mod commands;
-mod connection;
 mod failure;
 mod files;
 mod journal;
-mod manifest;
+mod project;
 mod report;
-mod setup;
 mod signals;
 mod telemetry;
 mod terminal;

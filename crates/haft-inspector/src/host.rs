@@ -2,7 +2,8 @@
 
 use std::pin::Pin;
 
-use haft::{CallId, CancellationToken, Decision, Run, async_trait};
+use haft::{CancellationToken, async_trait};
+use haft_journal::Decisions;
 
 /// The driving of a run, until it stops.
 pub type Work = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -15,26 +16,7 @@ pub trait Host: Send + Sync + 'static {
     async fn decide(
         &self,
         run: &str,
-        verdict: Verdict,
+        decisions: Decisions,
         cancellation: CancellationToken,
     ) -> Result<Work, String>;
-}
-
-/// What a person decided about a waiting call.
-#[derive(Clone, Debug)]
-pub struct Verdict {
-    pub(crate) call: CallId,
-    pub(crate) decision: Decision,
-    /// How many records the run had when the person saw the question.
-    pub(crate) seen: usize,
-}
-
-impl Verdict {
-    /// The decision, unless the run has changed since the question was shown. Hold the run first.
-    pub fn about(self, run: &Run) -> Result<(CallId, Decision), String> {
-        match run.entries().len() == self.seen {
-            true => Ok((self.call, self.decision)),
-            false => Err("The run has moved on since this was shown. Look again.".into()),
-        }
-    }
 }

@@ -21,9 +21,9 @@ mod views;
 use std::{io, net::Ipv4Addr, path::PathBuf, sync::Arc};
 
 use axum::serve::ListenerExt;
-use haft::{Caller, CancellationToken, Secrets, Toolbox};
+use haft::{Caller, CancellationToken, Toolbox};
 use haft_journal::Store;
-pub use host::{Host, Verdict, Work};
+pub use host::{Host, Work};
 use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
 
@@ -40,7 +40,6 @@ pub struct Inspector {
 struct Tools {
     toolbox: Toolbox,
     caller: Caller,
-    secrets: Secrets,
 }
 
 /// An inspector that has its port.
@@ -66,14 +65,14 @@ impl Inspector {
         Self { store, host: None, tools: None, evals: None }
     }
 
-    /// Gives it the application's knowledge of its own runs.
+    /// Lets a person decide about the application's own runs.
     pub fn host(self, host: impl Host) -> Self {
         Self { host: Some(Box::new(host)), ..self }
     }
 
     /// Lets a person call these tools as this caller. The toolbox should have no approver.
-    pub fn tools(self, toolbox: Toolbox, caller: Caller, secrets: Secrets) -> Self {
-        Self { tools: Some(Tools { toolbox, caller, secrets }), ..self }
+    pub fn tools(self, toolbox: Toolbox, caller: Caller) -> Self {
+        Self { tools: Some(Tools { toolbox, caller }), ..self }
     }
 
     /// The folder of saved eval reports.

@@ -8,6 +8,25 @@ use haft::run::InvalidRun;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// A decision names a call that is not waiting.
+    #[error("call {call} is not waiting for approval{}", advice(waiting))]
+    NotPending {
+        /// The call.
+        call: haft::CallId,
+        /// Those that do wait.
+        waiting: Vec<haft::CallId>,
+    },
+    /// The run has changed since a person was shown its question.
+    #[error("The run has moved on since this was shown. Look again.")]
+    MovedOn,
+    /// The run cannot be cancelled any more.
+    #[error("run {id} has already stopped ({reason})")]
+    Ended {
+        /// Its id.
+        id: String,
+        /// How it stopped.
+        reason: haft::StopReason,
+    },
     /// No run's id begins like this.
     #[error("there is no run `{0}`")]
     NotFound(String),
@@ -54,4 +73,12 @@ impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         Self::Database(error.into())
     }
+}
+
+fn advice(waiting: &[haft::CallId]) -> String {
+    if waiting.is_empty() {
+        return "; no call of this run is".into();
+    }
+    let waiting: Vec<_> = waiting.iter().map(ToString::to_string).collect();
+    format!(", or is named twice; the waiting calls are {}", waiting.join(", "))
 }

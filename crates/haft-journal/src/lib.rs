@@ -25,6 +25,7 @@
 //! ```
 
 mod codec;
+mod decide;
 mod error;
 mod location;
 mod lock;
@@ -36,6 +37,7 @@ mod store;
 mod summary;
 mod writer;
 
+pub use decide::Decisions;
 pub use error::Error;
 pub use location::Location;
 pub use prepared::Prepared;

@@ -11,11 +11,14 @@ pub struct Prepared {
     pub agent: Agent,
     /// The schema of its answer, if that is a value.
     pub output: Option<OutputSchema>,
-    /// What the journal must not hold.
-    pub secrets: Secrets,
 }
 
 impl Prepared {
+    /// What the journal must not hold: the secrets of the agent's toolbox.
+    pub fn secrets(&self) -> Secrets {
+        self.agent.toolbox().secrets().clone()
+    }
+
     /// A driver that stores the run as it goes.
     pub fn drive<'a>(&'a self, run: &'a mut Run, journal: &'a mut Writer) -> Driver<'a> {
         let driver = self.agent.drive(run).journal(journal);

@@ -150,7 +150,7 @@ impl Store {
     }
 
     /// Holds a run with its secrets masked. It can be cancelled so, but must not be driven.
-    pub async fn hold_to_stop(&self, id: &str) -> Result<(Run, Writer), Error> {
+    pub(crate) async fn hold_masked(&self, id: &str) -> Result<(Run, Writer), Error> {
         self.take_up(id, None, Secrets::default()).await.map(|(run, writer, _)| (run, writer))
     }
 

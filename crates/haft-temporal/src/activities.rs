@@ -6,10 +6,7 @@ use std::{
     time::Duration,
 };
 
-use haft::{
-    Next, Run, StopReason,
-    journal::{Durability, Journal},
-};
+use haft::{Next, Run, StopReason};
 use haft_journal::{Prepared, Store};
 use indexmap::IndexMap;
 use temporalio_macros::activities;
@@ -40,7 +37,7 @@ impl Activities {
         ctx: ActivityContext,
         at: Position,
     ) -> Result<Position, ActivityError> {
-        attend(&ctx, self.step(&ctx, at)).await
+        with_heartbeat(&ctx, self.step(&ctx, at)).await
     }
 
     #[activity(name = "read")]
@@ -49,7 +46,7 @@ impl Activities {
         ctx: ActivityContext,
         at: Position,
     ) -> Result<Position, ActivityError> {
-        attend(&ctx, self.step(&ctx, at)).await
+        with_heartbeat(&ctx, self.step(&ctx, at)).await
     }
 
     #[activity(name = "write")]
@@ -58,7 +55,7 @@ impl Activities {
         ctx: ActivityContext,
         at: Position,
     ) -> Result<Position, ActivityError> {
-        attend(&ctx, self.step(&ctx, at)).await
+        with_heartbeat(&ctx, self.step(&ctx, at)).await
     }
 
     /// Finds the next step, without taking it.
@@ -68,7 +65,7 @@ impl Activities {
         ctx: ActivityContext,
         at: Position,
     ) -> Result<Position, ActivityError> {
-        attend(&ctx, self.step(&ctx, Position { next: None, ..at })).await
+        with_heartbeat(&ctx, self.step(&ctx, Position { next: None, ..at })).await
     }
 
     #[activity(name = "cancel")]
@@ -77,7 +74,7 @@ impl Activities {
         ctx: ActivityContext,
         at: Position,
     ) -> Result<(), ActivityError> {
-        attend(&ctx, self.stop(&ctx, &at.run, Run::cancel)).await
+        with_heartbeat(&ctx, self.stop(&ctx, &at.run, Run::cancel)).await
     }
 }
 
@@ -102,8 +99,9 @@ impl Activities {
                 }
             }
         };
-        let hold = || self.store.resume_from(&at.run, known.take(), prepared.secrets.clone());
-        let (mut run, mut journal) = match patiently(&self.store, ctx, &at.run, hold).await {
+        let hold = || self.store.resume_from(&at.run, known.take(), prepared.secrets());
+        let (mut run, mut journal) = match acquire_with_retry(&self.store, ctx, &at.run, hold).await
+        {
             Err(changed @ haft_journal::Error::SecretChanged(_)) => {
                 return self.decline(ctx, at, changed.to_string()).await;
             }
@@ -150,7 +148,7 @@ impl Activities {
         if ctx.info().attempt < MAX_DECLINES {
             return Err(ApplicationFailure::new(why).into());
         }
-        self.stop(ctx, &at.run, |run| run.refuse(why)).await?;
+        self.stop(ctx, &at.run, |run| run.refuse(&why)).await?;
         Ok(Position { next: Some(Next::Stop(StopReason::SetupError)), ..at })
     }
 
@@ -159,24 +157,13 @@ impl Activities {
         &self,
         ctx: &ActivityContext,
         id: &str,
-        stop: impl FnOnce(&mut Run),
+        stop: impl Fn(&mut Run),
     ) -> Result<(), ActivityError> {
         self.remembered().shift_remove(id);
-        let (mut run, mut journal) =
-            patiently(&self.store, ctx, id, || self.store.hold_to_stop(id))
-                .await
-                .map_err(|error| failure(ctx, error))?;
-        if run.stop().is_none_or(|stop| stop.reason == StopReason::Waiting) {
-            // One may have been cut short.
-            self.store.count_write().await.map_err(|error| failure(ctx, error))?;
-            stop(&mut run);
-            journal
-                .save(&run, Durability::PowerLoss)
-                .await
-                .map_err(|error| ApplicationFailure::new(error.to_string()))?;
+        match acquire_with_retry(&self.store, ctx, id, || self.store.stop_with(id, &stop)).await {
+            Ok(()) | Err(haft_journal::Error::Ended { .. }) => Ok(()),
+            Err(error) => Err(failure(ctx, error)),
         }
-        journal.close().await;
-        Ok(())
     }
 
     fn remembered(&self) -> MutexGuard<'_, IndexMap<String, (Run, Prepared)>> {
@@ -200,7 +187,7 @@ fn failure(ctx: &ActivityContext, error: haft_journal::Error) -> ActivityError {
 
 /// Waits a little for a run's holder. One that Temporal has given up on may be frozen or cut
 /// off, and would hold the run for ever, so a later attempt takes it by force.
-async fn patiently<T, F>(
+async fn acquire_with_retry<T, F>(
     store: &Store,
     ctx: &ActivityContext,
     id: &str,
@@ -225,7 +212,7 @@ where
 
 /// Shows that the worker lives, and drops the work, with any running tools, if it is not wanted.
 /// Nothing is stored then: the attempt may only have timed out.
-async fn attend<T>(
+async fn with_heartbeat<T>(
     ctx: &ActivityContext,
     work: impl Future<Output = Result<T, ActivityError>>,
 ) -> Result<T, ActivityError> {

@@ -9,9 +9,6 @@ pub enum Error {
     /// The journal failed.
     #[error(transparent)]
     Journal(#[from] haft_journal::Error),
-    /// A decision names a call that is not waiting.
-    #[error(transparent)]
-    NotPending(#[from] haft::run::NotPending),
     /// Temporal's server or SDK refused or failed.
     #[error("Temporal: {0}")]
     Temporal(String),

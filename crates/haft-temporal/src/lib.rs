@@ -5,7 +5,7 @@
 //!
 //! ```no_run
 //! # async fn example(agent: haft::Agent) -> Result<(), Box<dyn std::error::Error>> {
-//! use haft::{CancellationToken, Run, Secrets, Value};
+//! use haft::{CancellationToken, Run, Value};
 //! use haft_journal::{Location, Store};
 //! use haft_temporal::{Pool, Worker};
 //!
@@ -15,10 +15,10 @@
 //! // Wherever runs begin:
 //! let mut run = Run::default();
 //! run.prompt("Where is order A-101?");
-//! pool.submit(&run, agent.toolbox(), Value::Null, Secrets::default()).await?;
+//! pool.submit(&run, agent.toolbox(), Value::Null, agent.toolbox().secrets().clone()).await?;
 //!
 //! // On each worker:
-//! Worker::new(pool, agent, Secrets::default()).run(CancellationToken::new()).await?;
+//! Worker::new(pool, agent).run(CancellationToken::new()).await?;
 //! # Ok(()) }
 //! ```
 

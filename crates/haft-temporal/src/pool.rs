@@ -2,11 +2,8 @@
 
 use std::time::Duration;
 
-use haft::{
-    CallId, Decision, Next, Run, Secrets, Stop, Toolbox, Value,
-    journal::{Durability, Journal},
-};
-use haft_journal::Store;
+use haft::{Next, Run, Secrets, Stop, Toolbox, Value};
+use haft_journal::{Decisions, Store};
 use temporalio_client::{
     Client, ClientOptions, Connection, ConnectionOptions, WorkflowHandle, WorkflowStartOptions,
     errors::WorkflowGetResultError,
@@ -75,19 +72,17 @@ impl Pool {
     pub async fn resume(
         &self,
         id: &str,
-        decisions: Vec<(CallId, Decision)>,
+        decisions: Decisions,
         secrets: Secrets,
     ) -> Result<Run, Error> {
-        let (mut run, mut journal) = match self.store.resume(id, secrets).await {
+        let only_resumes = decisions.is_empty();
+        let (run, journal) = match self.store.decide(id, secrets, decisions).await {
             // A worker is on it.
-            Err(haft_journal::Error::Busy(_)) if decisions.is_empty() => {
+            Err(haft_journal::Error::Busy(_)) if only_resumes => {
                 return Ok(self.store.load(id).await?);
             }
             held => held?,
         };
-        decisions.into_iter().try_for_each(|(call, decision)| run.decide(call, decision))?;
-        run.resume();
-        journal.save(&run, Durability::PowerLoss).await.map_err(haft_journal::Error::Database)?;
         journal.close().await;
         if run.stop().is_none() {
             self.wake(&run, None).await?;

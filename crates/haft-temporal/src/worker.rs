@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use haft::{Agent, CancellationToken, Secrets, Value};
+use haft::{Agent, CancellationToken, Value};
 use haft_journal::Prepared;
 use temporalio_sdk::{
     Runtime, WorkerOptions,
@@ -35,8 +35,8 @@ pub struct Worker {
 
 impl Worker {
     /// Serves every run with one agent. A worker has nobody to ask, so give it no approver.
-    pub fn new(pool: Pool, agent: Agent, secrets: Secrets) -> Self {
-        let prepared = Prepared { agent, output: None, secrets };
+    pub fn new(pool: Pool, agent: Agent) -> Self {
+        let prepared = Prepared { agent, output: None };
         Self::preparing(pool, move |_| Ok(prepared.clone()))
     }
 

@@ -64,7 +64,7 @@ async fn read(input: &Path, dialect: Option<Api>) -> Result<(String, Option<Run>
     let id =
         input.to_str().filter(|id| !input.exists() && id.chars().all(|c| c.is_ascii_hexdigit()));
     let Some(id) = id else {
-        return Ok((files::read_file_or_stdin(input).map_err(Failure::usage)?, None));
+        return Ok((files::read_file_or_stdin(input)?, None));
     };
     with_store(async |store| {
         let run = store.load(&store.find(id).await?).await?;

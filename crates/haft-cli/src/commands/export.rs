@@ -5,10 +5,10 @@ use std::num::NonZeroUsize;
 use haft::{Run, provider::Api};
 use haft_diagnose::check::{dialect_of, request_of};
 use haft_journal::Store;
+use haft_manifest::Setup;
 
 use crate::{
     failure::{Exit, Failure, Result},
-    setup::Setup,
     terminal::{self, visible},
 };
 
@@ -38,7 +38,7 @@ fn sent_body(run: &Run, number: usize) -> Result<String> {
 /// The body of the request that would continue a run.
 pub async fn next_body(store: &Store, run: &Run, dialect: Option<Api>) -> Result<String> {
     let setup = Setup::from_stored(store.setup(run.id()).await?).ok();
-    let model = setup.and_then(|setup| setup.connection.model(&mut Default::default()).ok());
+    let model = setup.and_then(|setup| setup.model_name().ok());
     if model.is_some() && run.attempts().next().is_none() {
         terminal::note(format_args!("this run has not recorded its system prompt or its tools"));
     }

@@ -12,8 +12,7 @@ use haft_diagnose::{
 use crate::{
     arguments::Lint,
     failure::{Exit, Failure, Result},
-    files,
-    manifest::Manifest,
+    files, project,
     terminal::{self, Findings},
 };
 
@@ -47,7 +46,7 @@ pub async fn lint(
 
 impl Linter {
     async fn manifest(&mut self, path: Option<&Path>) -> Result<()> {
-        let manifest = Manifest::load(path).await?;
+        let manifest = project::load(path).await?;
         let (ignore, deny_warnings) = manifest.lint_settings()?;
         self.deny_warnings |= deny_warnings;
         let findings = self.lint(&manifest.listed(), &ignore);
@@ -60,8 +59,7 @@ impl Linter {
     }
 
     fn json(&mut self, path: PathBuf) -> Result<()> {
-        let (name, text) =
-            (path.display().to_string(), files::read_file_or_stdin(&path).map_err(Failure::usage)?);
+        let (name, text) = (path.display().to_string(), files::read_file_or_stdin(&path)?);
         let read = |json: Value| match json.get("mcpServers") {
             Some(_) => Err(Error::Setting(format!(
                 "it lists servers, and not tools; `haft lint -f {name}` starts them and lints theirs"

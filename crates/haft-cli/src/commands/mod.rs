@@ -51,9 +51,7 @@ pub async fn execute(command: Command) -> Result {
         Command::Worker(worker) => {
             with_store(async |store| temporal::worker(store, worker).await).await
         }
-        Command::Cancel { run } => {
-            with_store(async |store| temporal::cancel(store, &run).await).await
-        }
+        Command::Cancel { run } => with_store(async |store| run::cancel(store, &run).await).await,
         Command::Chat { resume, start, format } => run::chat(resume, start, format).await,
         Command::Resume(resume) => with_store(async |store| run::resume(store, resume).await).await,
         Command::Runs { limit, format } => {

@@ -9,7 +9,7 @@ use crate::{
     terminal::{self, DIM, ERROR, describe_pending, visible},
 };
 
-pub struct Outcome<'a> {
+pub struct Ending<'a> {
     pub run: &'a Run,
     pub stop: Stop,
     pub format: Format,
@@ -17,7 +17,7 @@ pub struct Outcome<'a> {
     pub prints_text: bool,
 }
 
-impl Outcome<'_> {
+impl Ending<'_> {
     pub fn print(self) -> Result {
         self.print_result()?;
         self.explain();

@@ -5,8 +5,9 @@ use std::{
     path::PathBuf,
 };
 
-use haft::{Decision, Prompt, Run};
-use haft_journal::Store;
+use haft::{Caller, Decision, Prompt, Run};
+use haft_journal::{Decisions, Store};
+use haft_manifest::{Project, Setup, StoredRun, files::read_schema};
 
 use super::{conversation::Conversation, temporal};
 use crate::{
@@ -14,32 +15,29 @@ use crate::{
     failure::{Exit, Failure, Result},
     files,
     journal::with_store,
-    manifest::Manifest,
-    setup::Setup,
+    project::{self, prepare_for_terminal},
     terminal::{self, BOLD},
 };
 
 pub async fn run(prompt: String, start: Start, pool: Temporal, format: Format) -> Result {
-    let prompt = files::argument_or_stdin(prompt).map_err(Failure::usage)?;
+    let prompt = files::argument_or_stdin(prompt)?;
     if prompt.trim().is_empty() {
         return Err(Failure::usage("the prompt is empty"));
     }
     let prompt = marked(prompt, start.untrusted);
-    let (setup, manifest, caller) = Setup::start(start).await?;
+    let (setup, project, caller) = set_up(start).await?;
     let mut run = Run::new(caller);
     run.prompt(prompt);
     if pool.address.is_some() {
         return with_store(async |store| {
-            temporal::submit(store, pool, run, setup, manifest, format).await
+            temporal::submit(store, pool, run, setup, project, format).await
         })
         .await;
     }
-    let prepared = setup.prepare(manifest)?;
+    let prepared = prepare_for_terminal(&setup, project)?;
     with_store(async |store| {
-        let mut conversation = Conversation::create(store, &setup, prepared, run, format).await?;
-        let exit = conversation.take_turn().await;
-        conversation.close().await;
-        exit
+        let stored = StoredRun::start(store, &setup, prepared, run).await?;
+        Conversation::new(stored, &setup, format)?.take_last_turn().await
     })
     .await
 }
@@ -48,13 +46,28 @@ fn marked(text: String, untrusted: bool) -> Prompt {
     if untrusted { Prompt::untrusted(text) } else { text.into() }
 }
 
-/// A stored run's id, setup and manifest, with what the command line changes.
+async fn set_up(
+    Start { file, options, identity, allow, .. }: Start,
+) -> Result<(Setup, Project, Caller)> {
+    let project =
+        project::load_or_bare(file.file.as_deref(), options.request.model.is_some()).await?;
+    let caller = identity.into_caller();
+    project.check_names(&caller, &allow.globs)?;
+    let mut run_options = options.request.to_run_options();
+    run_options.max_rounds = options.max_rounds;
+    let mut setup = Setup::new(&project, run_options)?;
+    setup.output_schema = options.output_schema.as_deref().map(read_schema).transpose()?;
+    setup.allow = allow.globs;
+    Ok((setup, project, caller))
+}
+
+/// A stored run's id, setup and project, with what the command line changes.
 async fn find(
     store: &Store,
     id: &str,
     file: Option<PathBuf>,
     allow: Vec<String>,
-) -> Result<(String, Setup, Manifest)> {
+) -> Result<(String, Setup, Project)> {
     let id = store.find(id).await?;
     let mut setup = Setup::load(store, &id).await?;
     if setup.is_on_temporal() && !allow.is_empty() {
@@ -63,42 +76,44 @@ async fn find(
         ));
     }
     setup.manifest = file.or(setup.manifest);
-    let manifest = setup.manifest().await?;
-    manifest.check_names(&Default::default(), &allow)?;
+    let project = project::connect(setup.manifest()?).await?;
+    project.check_names(&Default::default(), &allow)?;
     setup.allow.extend(allow);
-    Ok((id, setup, manifest))
+    Ok((id, setup, project))
 }
 
 pub async fn resume(
     store: &Store,
     Resume { run, approve, deny, reason, detach, file, allow, format }: Resume,
 ) -> Result {
-    let (id, setup, manifest) = find(store, &run, file, allow.globs).await?;
+    let (id, setup, project) = find(store, &run, file, allow.globs).await?;
     let denial = Decision::Deny(reason.unwrap_or_default());
     let approvals = approve.into_iter().map(|call| (call, Decision::Approve));
-    let decisions = approvals.chain(deny.into_iter().map(|call| (call, denial.clone())));
+    let denials = deny.into_iter().map(|call| (call, denial.clone()));
+    let decisions = Decisions::new(approvals.chain(denials));
     if setup.is_on_temporal() {
-        return temporal::resume(store, &id, &setup, manifest, decisions.collect(), detach, format)
-            .await;
+        return temporal::resume(store, &id, &setup, project, decisions, detach, format).await;
     } else if detach {
         return Err(Failure::usage("only a run on Temporal can be detached from"));
     }
-    let mut conversation = Conversation::resume(store, &id, &setup, manifest, format).await?;
-    let waiting: Vec<_> =
-        conversation.run.pending().map(|pending| pending.call.to_string()).collect();
-    // Nothing is stored until all of them fit.
-    for (call, decision) in decisions {
-        conversation.run.decide(call, decision).map_err(|error| match waiting.as_slice() {
-            [] => Failure::usage(format!("{error}; no call of this run is")),
-            _ => Failure::usage(format!(
-                "{error}, or is named twice; the waiting calls are {}",
-                waiting.join(", ")
-            )),
-        })?;
+    let prepared = prepare_for_terminal(&setup, project)?;
+    let stored = StoredRun::resume(store, &id, prepared, decisions).await?;
+    Conversation::new(stored, &setup, format)?.take_last_turn().await
+}
+
+pub async fn cancel(store: &Store, id: &str) -> Result {
+    let id = store.find(id).await?;
+    if store.setup(&id).await?.get("temporal").is_some() {
+        return temporal::cancel(store, &id).await;
     }
-    let exit = conversation.take_turn().await;
-    conversation.close().await;
-    exit
+    match store.cancel(&id).await {
+        Err(busy @ haft_journal::Error::Busy(_)) => {
+            return Err(Failure::failed(format!("{busy}; interrupt that process")));
+        }
+        cancelled => cancelled?,
+    }
+    terminal::progress(format_args!("Cancelled run {id}.\n"));
+    Ok(Exit::Done)
 }
 
 pub async fn chat(resume: Option<String>, start: Start, format: Format) -> Result {
@@ -106,27 +121,30 @@ pub async fn chat(resume: Option<String>, start: Start, format: Format) -> Resul
     with_store(async |store| {
         let mut conversation = match resume {
             Some(id) => {
-                let (id, setup, manifest) =
+                let (id, setup, project) =
                     find(store, &id, start.file.file, start.allow.globs).await?;
                 if setup.is_on_temporal() {
                     return Err(Failure::usage(
                         "workers drive this run, and a chat cannot take it over",
                     ));
                 }
-                Conversation::resume(store, &id, &setup, manifest, format).await?
+                let prepared = prepare_for_terminal(&setup, project)?;
+                let stored = StoredRun::resume(store, &id, prepared, Decisions::default()).await?;
+                Conversation::new(stored, &setup, format)?
             }
             None => {
-                let (setup, manifest, caller) = Setup::start(start).await?;
-                let prepared = setup.prepare(manifest)?;
+                let (setup, project, caller) = set_up(start).await?;
+                let prepared = prepare_for_terminal(&setup, project)?;
                 // No run is stored until there is something in it.
                 let Some(prompt) = next_prompt().await? else { return Ok(Exit::Done) };
                 let mut run = Run::new(caller);
                 run.prompt(marked(prompt, untrusted));
-                Conversation::create(store, &setup, prepared, run, format).await?
+                let stored = StoredRun::start(store, &setup, prepared, run).await?;
+                Conversation::new(stored, &setup, format)?
             }
         };
         let exit = converse(&mut conversation, untrusted).await;
-        conversation.close().await;
+        conversation.stored.close().await;
         exit
     })
     .await
@@ -146,7 +164,7 @@ async fn converse(conversation: &mut Conversation, untrusted: bool) -> Result {
             _ = conversation.signals.next() => return Ok(Exit::Interrupted),
         };
         let Some(prompt) = prompt else { return Ok(exit) };
-        conversation.run.prompt(marked(prompt, untrusted));
+        conversation.stored.run.prompt(marked(prompt, untrusted));
     }
 }
 

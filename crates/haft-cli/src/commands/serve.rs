@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use crate::{
     arguments::Serve,
     failure::{Exit, Failure, Result},
-    manifest::Manifest,
+    project,
     signals::{Received, Signals},
     terminal,
 };
@@ -27,29 +27,34 @@ pub async fn serve(
     store: &Store,
     Serve { http, no_auth, search, file, identity, allow }: Serve,
 ) -> Result {
-    let (mut manifest, caller) =
-        (Manifest::load(file.file.as_deref()).await?.unattended(), identity.into_caller());
-    manifest.check_names(&caller, &allow.globs)?;
-    manifest.search.take_if(|_| !search);
+    let mut project = project::load(file.file.as_deref()).await?;
+    let caller = identity.into_caller();
+    project.check_names(&caller, &allow.globs)?;
+    if !search {
+        project = project.without_search();
+    }
     let http = match http {
-        Some(address) => Some((manifest.access(&caller, no_auth)?, listen(&address).await?)),
+        Some(address) => Some((project.access(&caller, no_auth)?, listen(&address).await?)),
         None => None,
     };
-    let toolbox = manifest.toolbox(&allow.globs)?;
-    let secrets = manifest.environment.secrets()?;
+    let toolbox = project.toolbox(&allow.globs)?;
+    let secrets = toolbox.secrets().clone();
     terminal::mask_output(secrets.clone());
     let doubts = store.doubts(&secrets).await?;
     let recorder = Recorder::new(store.clone(), Value::Null, secrets);
-    let (journals, shutdown) = (recorder.clone(), CancellationToken::new());
+    let journals = recorder.clone();
+    let shutdown = CancellationToken::new();
     raise_limit_on_open_files();
-    let is_postgres = matches!(crate::journal::location()?, Location::Postgres(_));
-    let server = Server::new(toolbox)
+    let is_postgres = matches!(haft_manifest::journal_location()?, Location::Postgres(_));
+    let mut server = Server::new(toolbox)
         .max_running_calls(if is_postgres { MAX_RUNNING_ON_POSTGRES } else { usize::MAX })
         .on_failure(|text| terminal::note(format_args!("{text}")))
         .doubts(doubts)
         .journal(move || journals.journal())
         .cancel_on(&shutdown);
-    let server = manifest.instructions()?.into_iter().fold(server, Server::instructions);
+    if let Some(instructions) = project.instructions()? {
+        server = server.instructions(instructions);
+    }
 
     let mut signals = Signals::listen()?;
     let serving = async {

@@ -5,7 +5,7 @@ use haft::{Definition, Session, Value, json, schema, text::quoted};
 use crate::{
     arguments::{Format, Identity, ManifestPath},
     failure::{Exit, Result},
-    manifest::Manifest,
+    project,
     terminal::{self, BOLD, DIM, glimpse, visible},
 };
 
@@ -16,9 +16,11 @@ pub async fn tools(
     identity: Identity,
     format: Format,
 ) -> Result {
-    let (manifest, caller) = (Manifest::load(file.file.as_deref()).await?, identity.into_caller());
-    manifest.check_names(&caller, &[])?;
-    let (toolbox, session) = (manifest.toolbox(&[])?, Session::new(caller));
+    let project = project::load(file.file.as_deref()).await?;
+    let caller = identity.into_caller();
+    project.check_names(&caller, &[])?;
+    let toolbox = project.toolbox(&[])?;
+    let session = Session::new(caller);
     let tools = match &search {
         Some((query, limit)) => toolbox.search(query, *limit, &session),
         None => toolbox.available(&session),

@@ -5,10 +5,11 @@ use axum::{
     extract::{Path, State},
 };
 use haft::{CallId, Decision, Run};
+use haft_journal::Decisions;
 use serde::Deserialize;
 
 use super::{FROM_A_FORM, Page, Problem, Shared, go_to_run};
-use crate::{App, Verdict};
+use crate::App;
 
 const MAX_WAITING: u32 = 20;
 
@@ -22,7 +23,8 @@ pub struct Answer {
 }
 
 pub async fn waiting(app: &App) -> Result<Vec<Run>, Problem> {
-    let (store, mut runs) = (&app.inspector.store, Vec::new());
+    let store = &app.inspector.store;
+    let mut runs = Vec::new();
     for summary in store.waiting(MAX_WAITING).await? {
         runs.push(store.load(&summary.id).await?);
     }
@@ -35,16 +37,17 @@ pub async fn decide(
     Form(Answer { call, seen, approve, reason }): Form<Answer>,
 ) -> Page {
     let decision = if approve { Decision::Approve } else { Decision::Deny(reason) };
-    let (store, verdict) = (&app.inspector.store, Verdict { call, decision, seen });
+    let decisions = Decisions::new([(call, decision)]).if_unchanged(seen);
+    let store = &app.inspector.store;
     let work = if store.setup(&id).await? == FROM_A_FORM {
-        let (mut run, journal) = store.resume(&id, app.tools()?.secrets.clone()).await?;
-        let (call, decision) = verdict.about(&run).map_err(Problem::refused)?;
-        run.decide(call, decision).map_err(Problem::refused)?;
+        let secrets = app.tools()?.toolbox.secrets().clone();
+        let (run, journal) =
+            store.decide(&id, secrets, decisions).await.map_err(Problem::refused)?;
         app.execute(run, journal)?
     } else {
         let host = app.inspector.host.as_ref();
         let host = host.ok_or(Problem::refused("This inspector cannot resume runs."))?;
-        host.decide(&id, verdict, app.shutdown.clone()).await.map_err(Problem::refused)?
+        host.decide(&id, decisions, app.shutdown.clone()).await.map_err(Problem::refused)?
     };
     app.work.spawn(work);
     go_to_run(&app, &id, "&step=last")

@@ -67,7 +67,7 @@ pub async fn call(
     Query(Chosen { tool }): Query<Chosen>,
     Form(fields): Form<IndexMap<String, String>>,
 ) -> Page {
-    let Tools { toolbox, caller, secrets } = app.tools()?;
+    let Tools { toolbox, caller } = app.tools()?;
     let given = fields.into_iter().filter(|(_, text)| !text.is_empty());
     let mut run = Run::new(caller.clone());
     toolbox.submit_without_model(
@@ -77,7 +77,8 @@ pub async fn call(
         )],
         &mut run,
     );
-    let journal = app.inspector.store.create(&run, &FROM_A_FORM.into(), secrets.clone()).await?;
+    let journal =
+        app.inspector.store.create(&run, &FROM_A_FORM.into(), toolbox.secrets().clone()).await?;
     let id = run.id().to_owned();
     app.work.spawn(app.execute(run, journal)?).await.map_err(Problem::failed)?;
     page(&app, &tool, Some(app.inspector.store.load(&id).await?)).await

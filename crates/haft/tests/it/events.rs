@@ -40,7 +40,8 @@ async fn a_stream_owns_its_run_and_any_cursor_replays_the_rest() {
     let is_stored =
         |it: &NumberedEvent| !matches!(it.event, Event::Text(_) | Event::CallStarted { .. });
     for (seen, last) in events.iter().enumerate() {
-        let missed: Vec<_> = events[seen + 1..].iter().cloned().filter(is_stored).collect();
+        let missed: Vec<_> =
+            events[seen + 1..].iter().filter(|it| is_stored(it)).cloned().collect();
         let replayed: Vec<_> = run.replay(last.cursor).filter(is_stored).collect();
         assert_eq!(kinds(&replayed), kinds(&missed));
     }

@@ -8,15 +8,14 @@ use std::path::{Path, PathBuf};
 use futures_util::{StreamExt, stream};
 use haft::{Definition, Value, json};
 use haft_diagnose::eval::{Case, Report, Subject, Trial, Verdict, read_cases};
+use haft_manifest::Setup;
 use indicatif::{ProgressBar, ProgressStyle};
 pub use saved::folder;
 
 use crate::{
     arguments::Eval,
-    connection::Connection,
     failure::{Exit, Failure, Result},
-    files,
-    manifest::Manifest,
+    files, project,
     signals::Signals,
     terminal::{self, DIM},
 };
@@ -100,16 +99,9 @@ fn cases(Eval { cases: path, answers, limit, .. }: &Eval) -> Result<Vec<Case>> {
         Some(path.with_file_name("possible_answer").join(path.file_name()?))
             .filter(|path: &PathBuf| path.exists())
     };
-    let answers = answers
-        .clone()
-        .or_else(beside)
-        .map(|path| files::read_text(&path))
-        .transpose()
-        .map_err(Failure::usage)?;
-    let cases = read_cases(
-        &files::read_file_or_stdin(path).map_err(Failure::usage)?,
-        &answers.unwrap_or_default(),
-    );
+    let answers =
+        answers.clone().or_else(beside).map(|path| files::read_text(&path)).transpose()?;
+    let cases = read_cases(&files::read_file_or_stdin(path)?, &answers.unwrap_or_default());
     let mut cases =
         cases.map_err(|error| Failure::usage(format!("{}: {error}", path.display())))?;
     cases.truncate(limit.map_or(usize::MAX, Into::into));
@@ -121,43 +113,23 @@ fn cases(Eval { cases: path, answers, limit, .. }: &Eval) -> Result<Vec<Case>> {
 }
 
 async fn side(Eval { options, identity, .. }: &Eval, path: Option<&Path>) -> Result<Side> {
-    let (mut manifest, caller) = (
-        Manifest::load_or_bare(path, options.model.is_some()).await?,
-        identity.clone().into_caller(),
-    );
-    manifest.check_names(&caller, &[])?;
-    let connection = Connection::choose(options, &manifest)?;
-    let (model, settings) = (connection.connect(&mut manifest)?, options.settings(&mut manifest));
-    let toolbox = manifest.toolbox(&[])?;
-    let tools: Value = toolbox
-        .definitions()
-        .filter(|tool| tool.is_for(&caller))
-        .map(|tool| tool.shown())
-        .collect();
-    let definitions: Vec<_> = toolbox.definitions().collect();
-    let search = format!("{:?}", manifest.search);
-    let identity = json!([
-        connection,
-        model.name(),
-        options,
-        manifest.system,
-        manifest.request,
-        manifest.max_tokens,
-        manifest.parallel_calls,
-        search,
-        tools
-    ]);
-    let name = match (path, &manifest.path) {
+    let mut project = project::load_or_bare(path, options.model.is_some()).await?;
+    let caller = identity.clone().into_caller();
+    project.check_names(&caller, &[])?;
+    let setup = Setup::new(&project, options.to_run_options())?;
+    let model = setup.model(&mut project)?;
+    let settings = setup.request_settings(&mut project);
+    let definitions: Vec<_> = project.toolbox(&[])?.definitions().collect();
+    let tools = definitions.iter().map(|tool| &**tool);
+    let shown: Value =
+        tools.clone().filter(|tool| tool.is_for(&caller)).map(Definition::shown).collect();
+    let identity = json!([setup.identity(&project), model.name(), shown]);
+    let name = match (path, project.path()) {
         (Some(path), _) => path.display().to_string(),
         (None, Some(_)) => "haft.toml".into(),
         (None, None) => model.name().into(),
     };
-    let subject = Subject::new(
-        model,
-        &manifest.system,
-        definitions.iter().map(|tool| &**tool),
-        manifest.search.clone(),
-    )?;
+    let subject = Subject::new(model, project.system(), tools, project.search().cloned())?;
     Ok(Side { name, subject: subject.caller(caller).settings(settings), identity })
 }
 

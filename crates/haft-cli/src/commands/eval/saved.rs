@@ -12,7 +12,9 @@ use haft::{Value, json};
 use haft_diagnose::eval::{Report, Trial, Verdict};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{failure::Result, journal::data_folder};
+use haft_manifest::data_folder;
+
+use crate::failure::Result;
 
 pub fn folder() -> Result<PathBuf> {
     let folder = data_folder()?.join("evals");

@@ -10,7 +10,7 @@ use super::eval;
 use crate::{
     arguments::Inspect,
     failure::{Exit, Failure, Result},
-    manifest::Manifest,
+    project,
     signals::Signals,
     terminal,
 };
@@ -18,16 +18,12 @@ use host::Manifests;
 
 pub async fn inspect(store: &Store, Inspect { port, file, identity, allow }: Inspect) -> Result {
     let mut inspector = Inspector::new(store.clone()).evals(eval::folder()?);
-    let host = Manifests::new(store.clone());
-    if Manifest::exists(file.file.as_deref()) {
-        let (manifest, caller) =
-            (Manifest::load(file.file.as_deref()).await?.unattended(), identity.into_caller());
-        manifest.check_names(&caller, &allow.globs)?;
-        inspector = inspector.tools(
-            manifest.toolbox(&allow.globs)?,
-            caller,
-            manifest.environment.secrets()?,
-        );
+    let host = Manifests { store: store.clone() };
+    if project::exists(file.file.as_deref()) {
+        let project = project::load(file.file.as_deref()).await?;
+        let caller = identity.into_caller();
+        project.check_names(&caller, &allow.globs)?;
+        inspector = inspector.tools(project.toolbox(&allow.globs)?, caller);
     }
     let listening = inspector.host(host).listen(port).await;
     let listening = listening.map_err(|error| {

@@ -1,13 +1,12 @@
 //! Stands in for the Temporal commands in a build without them.
 
-use haft::{CallId, Decision, Run};
-use haft_journal::Store;
+use haft::Run;
+use haft_journal::{Decisions, Store};
+use haft_manifest::{Project, Setup};
 
 use crate::{
     arguments::{Format, Temporal, Worker},
     failure::{Failure, Result},
-    manifest::Manifest,
-    setup::Setup,
 };
 
 fn absent<T>() -> Result<T> {
@@ -16,17 +15,11 @@ fn absent<T>() -> Result<T> {
     ))
 }
 
-pub async fn submit(_: &Store, _: Temporal, _: Run, _: Setup, _: Manifest, _: Format) -> Result {
+pub async fn submit(_: &Store, _: Temporal, _: Run, _: Setup, _: Project, _: Format) -> Result {
     absent()
 }
 
-pub async fn decide(
-    _: &Store,
-    _: &str,
-    _: &Setup,
-    _: Manifest,
-    _: Vec<(CallId, Decision)>,
-) -> Result<()> {
+pub async fn decide(_: &Store, _: &str, _: &Setup, _: Project, _: Decisions) -> Result<()> {
     absent()
 }
 
@@ -34,8 +27,8 @@ pub async fn resume(
     _: &Store,
     _: &str,
     _: &Setup,
-    _: Manifest,
-    _: Vec<(CallId, Decision)>,
+    _: Project,
+    _: Decisions,
     _: bool,
     _: Format,
 ) -> Result {

@@ -3,16 +3,15 @@
 use std::time::Duration;
 
 use haft::{Approver, CallId, Decision, Event, Run, Secrets, StopReason, json};
-use haft_journal::Store;
+use haft_journal::{Decisions, Store};
+use haft_manifest::{Project, Setup};
 use haft_temporal::{Assignment, Pool};
 
 use crate::{
     arguments::{Format, Temporal},
-    commands::outcome::Outcome,
+    commands::outcome::Ending,
     failure::{Exit, Failure, Result},
-    manifest::Manifest,
     report,
-    setup::Setup,
     signals::{Received, Signals},
     terminal::{self, Progress, TerminalApprover},
 };
@@ -31,15 +30,15 @@ pub async fn submit(
     temporal: Temporal,
     run: Run,
     setup: Setup,
-    mut manifest: Manifest,
+    mut project: Project,
     format: Format,
 ) -> Result {
     let pool =
         Pool::connect(&temporal.address.unwrap_or_default(), &temporal.task_queue, store.clone())
             .await?;
-    let secrets = setup.secrets(&mut manifest)?;
+    let secrets = setup.secrets(&mut project)?;
     setup.output()?;
-    pool.submit(&run, &manifest.toolbox(&[])?, json!(setup), secrets.clone()).await?;
+    pool.submit(&run, &project.toolbox(&[])?, json!(setup), secrets.clone()).await?;
     Remote { pool, run, secrets }.follow(&setup, temporal.detach, format).await
 }
 
@@ -47,32 +46,31 @@ pub async fn decide(
     store: &Store,
     id: &str,
     setup: &Setup,
-    manifest: Manifest,
-    decisions: Vec<(CallId, Decision)>,
+    project: Project,
+    decisions: Decisions,
 ) -> Result<()> {
-    Remote::resume(store, id, setup, manifest, decisions).await.map(drop)
+    Remote::resume(store, id, setup, project, decisions).await.map(drop)
 }
 
 pub async fn resume(
     store: &Store,
     id: &str,
     setup: &Setup,
-    manifest: Manifest,
-    decisions: Vec<(CallId, Decision)>,
+    project: Project,
+    decisions: Decisions,
     detach: bool,
     format: Format,
 ) -> Result {
-    Remote::resume(store, id, setup, manifest, decisions).await?.follow(setup, detach, format).await
+    Remote::resume(store, id, setup, project, decisions).await?.follow(setup, detach, format).await
 }
 
 pub async fn cancel(store: &Store, id: &str) -> Result {
-    let id = store.find(id).await?;
     if let Some(stop) =
-        store.load(&id).await?.stop().filter(|stop| stop.reason != StopReason::Waiting)
+        store.load(id).await?.stop().filter(|stop| stop.reason != StopReason::Waiting)
     {
         return Err(Failure::failed(format!("run {id} has already stopped ({})", stop.reason)));
     }
-    pool_of(store, &id).await?.cancel(&id).await?;
+    pool_of(store, id).await?.cancel(id).await?;
     terminal::progress(format_args!("Asked the workers to cancel run {id}.\n"));
     Ok(Exit::Done)
 }
@@ -91,14 +89,15 @@ impl Remote {
         store: &Store,
         id: &str,
         setup: &Setup,
-        mut manifest: Manifest,
-        decisions: Vec<(CallId, Decision)>,
+        mut project: Project,
+        decisions: Decisions,
     ) -> Result<Self> {
-        let (pool, secrets) = (pool_of(store, id).await?, setup.secrets(&mut manifest)?);
+        let (pool, secrets) = (pool_of(store, id).await?, setup.secrets(&mut project)?);
         Ok(Self { run: pool.resume(id, decisions, secrets.clone()).await?, pool, secrets })
     }
 
     async fn follow(mut self, setup: &Setup, detach: bool, format: Format) -> Result {
+        terminal::mask_output(self.secrets.clone());
         let id = self.run.id().to_owned();
         if detach {
             if format.json {
@@ -129,7 +128,7 @@ impl Remote {
                 (stop, decision) = next_stop => match (stop?, decision) {
                     (stop, None) if cancelled && stop.reason == StopReason::Waiting => return Ok(Exit::Interrupted),
                     (stop, None) => break stop,
-                    (_, Some(decision)) => self.run = self.pool.resume(&id, vec![decision], self.secrets.clone()).await?,
+                    (_, Some(decision)) => self.run = self.pool.resume(&id, Decisions::new([decision]), self.secrets.clone()).await?,
                 },
                 signal = signals.next() => {
                     if signal == Received::Terminate || std::mem::replace(&mut cancelled, true) {
@@ -143,7 +142,7 @@ impl Remote {
                 },
             }
         };
-        Outcome { run: &self.run, stop, format, prints_text: setup.output()?.is_none() }.print()
+        Ending { run: &self.run, stop, format, prints_text: setup.output()?.is_none() }.print()
     }
 
     async fn ask(&self) -> Option<(CallId, Decision)> {

@@ -12,7 +12,6 @@ impl From<haft_temporal::Error> for Failure {
     fn from(error: haft_temporal::Error) -> Self {
         match error {
             haft_temporal::Error::Journal(error) => error.into(),
-            haft_temporal::Error::NotPending(_) => Self::usage(error),
             _ => Self::failed(error),
         }
     }

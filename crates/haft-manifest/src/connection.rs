@@ -1,27 +1,40 @@
 //! Which model a run talks to, at which address, and with whose key.
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
-use haft::{Model, provider::Api, text::quoted};
+use haft::{Model, Value, provider::Api, text::quoted};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    arguments::ModelOptions,
-    failure::{Failure, Result},
-    manifest::{Environment, Manifest},
-};
+use crate::{Environment, Error, Project, RunOptions, error::Result};
 
 const LOCAL: &str = "local";
 
+/// What a manifest says about its model.
+#[derive(Clone, Default)]
+pub struct ModelSettings {
+    /// These two are as written, with any `${NAME}` unread, because runs store them.
+    pub name: Option<String>,
+    pub base_url: Option<String>,
+    pub api: Option<Api>,
+    pub api_key: Option<String>,
+    pub headers: Vec<(String, String)>,
+    pub request: serde_json::Map<String, Value>,
+    pub max_tokens: Option<u32>,
+    pub parallel_calls: Option<bool>,
+    pub retries: Option<u32>,
+    pub stall_timeout: Option<Duration>,
+    pub strict: Option<bool>,
+}
+
 /// Stored with each run. Text from the manifest is kept as written, with any `${NAME}` unread.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Connection {
     model: String,
     address: Address,
 }
 
 /// An address and where it came from, which decides what key may go to it.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Address {
     #[default]
@@ -33,32 +46,35 @@ enum Address {
 }
 
 impl Connection {
-    pub fn choose(options: &ModelOptions, manifest: &Manifest) -> Result<Self> {
-        let model =
-            options.model.as_deref().map(Environment::escape).or_else(|| manifest.model.clone());
+    pub fn choose(options: &RunOptions, project: &Project) -> Result<Self> {
+        let model = options
+            .model
+            .as_deref()
+            .map(Environment::escape)
+            .or_else(|| project.model.name.clone());
         let model = model.ok_or_else(|| {
-            Failure::usage(format!(
+            Error::invalid(format!(
                 "no model is set; put `model` in the manifest, or pass --model. {}",
                 choices()
             ))
         })?;
         if options.base_url.as_ref().is_some_and(|url| url.contains('@')) {
-            return Err(Failure::usage(
+            return Err(Error::invalid(
                 "--base-url is stored with the run, so it cannot hold a password; write base_url = \"${NAME}\" in the manifest",
             ));
         }
         let mut chosen = Self { model, address: Address::Vendor };
-        let (api, name) = chosen.model(&mut manifest.environment.clone())?;
+        let (api, name) = chosen.model(&mut project.environment.clone())?;
         let Some(api) = api else {
             // A path is stored whole, so that the run resumes from any folder.
             let folder =
-                manifest.path.as_deref().and_then(Path::parent).filter(|_| options.model.is_none());
+                project.path.as_deref().and_then(Path::parent).filter(|_| options.model.is_none());
             if let Ok(path) = folder.unwrap_or(Path::new(".")).join(name).canonicalize() {
                 chosen.model = Environment::escape(&format!("{LOCAL}:{}", path.display()));
             }
             return Ok(chosen);
         };
-        let in_manifest = manifest.base_url.clone().filter(|_| is_for(manifest, api));
+        let in_manifest = project.model.base_url.clone().filter(|_| is_for(project, api));
         chosen.address = (options.base_url.clone().map(Address::Flag))
             .or(in_manifest.map(Address::Manifest))
             .or_else(|| {
@@ -71,8 +87,8 @@ impl Connection {
 
     /// The API, or `None` for the embedded model, and the model's name.
     pub fn model(&self, environment: &mut Environment) -> Result<(Option<Api>, String)> {
-        parse_model(&environment.expand(&self.model).map_err(Failure::usage)?)
-            .map_err(Failure::usage)
+        parse_model(&environment.expand(&self.model).map_err(Error::invalid)?)
+            .map_err(Error::invalid)
     }
 
     pub fn base_url(&self, api: Api, environment: &mut Environment) -> Result<String> {
@@ -80,53 +96,53 @@ impl Connection {
             Address::Vendor => Ok(api.default_base_url().to_owned()),
             Address::VendorVariable(Some(url)) | Address::Flag(url) => Ok(url.clone()),
             Address::VendorVariable(None) => api.base_url_from_env().ok_or_else(|| {
-                Failure::usage(
+                Error::invalid(
                     "this run took its address from a *_BASE_URL variable, which is not set",
                 )
             }),
-            Address::Manifest(written) => environment.expand(written).map_err(Failure::usage),
+            Address::Manifest(written) => environment.expand(written).map_err(Error::invalid),
         }
     }
 
-    pub fn connect(&self, manifest: &mut Manifest) -> Result<Arc<dyn Model>> {
-        let (api, model) = self.model(&mut manifest.environment)?;
+    pub fn connect(&self, project: &mut Project) -> Result<Arc<dyn Model>> {
+        let (api, model) = self.model(&mut project.environment)?;
         let Some(api) = api else { return embedded(model) };
-        let base_url = self.base_url(api, &mut manifest.environment)?;
+        let base_url = self.base_url(api, &mut project.environment)?;
         // The manifest may have changed since the run began, and its key may be for another server.
-        let applies = is_for(manifest, api)
+        let applies = is_for(project, api)
             && match &self.address {
                 Address::Flag(_) => true,
-                Address::Manifest(written) => manifest.base_url.as_ref() == Some(written),
-                Address::Vendor | Address::VendorVariable(_) => manifest.base_url.is_none(),
+                Address::Manifest(written) => project.model.base_url.as_ref() == Some(written),
+                Address::Vendor | Address::VendorVariable(_) => project.model.base_url.is_none(),
             };
-        let key = manifest.api_key.as_deref().filter(|_| applies);
-        let mut provider = api.connect(&model, Some(&base_url), key)?.strict(manifest.strict);
+        let key = project.model.api_key.as_deref().filter(|_| applies);
+        let mut provider =
+            api.connect(&model, Some(&base_url), key)?.strict(project.model.strict.unwrap_or(true));
         if key.is_none() && matches!(self.address, Address::VendorVariable(_)) {
             provider = provider.key_from_env()?;
         }
-        if let Some(retries) = manifest.retries {
+        if let Some(retries) = project.model.retries {
             provider = provider.retries(retries);
         }
-        if let Some(timeout) = manifest.stall_timeout {
+        if let Some(timeout) = project.model.stall_timeout {
             provider = provider.stall_timeout(timeout);
         }
         if applies {
-            for (name, value) in &manifest.headers {
+            for (name, value) in &project.model.headers {
                 provider = provider.header(name, value)?;
             }
-            provider = manifest
-                .request
-                .iter()
-                .fold(provider, |provider, (name, value)| provider.field(name, value.clone()));
+            for (name, value) in &project.model.request {
+                provider = provider.field(name, value.clone());
+            }
         }
         Ok(Arc::new(provider))
     }
 }
 
 /// Whether the manifest's address, key, headers and request fields are meant for this API.
-fn is_for(manifest: &Manifest, api: Api) -> bool {
+fn is_for(project: &Project, api: Api) -> bool {
     let is_openai = |api| matches!(api, Api::OpenAi | Api::OpenAiChat);
-    manifest.api.is_none_or(|own| own == api || is_openai(own) && is_openai(api))
+    project.model.api.is_none_or(|own| own == api || is_openai(own) && is_openai(api))
 }
 
 #[cfg(feature = "local")]
@@ -136,7 +152,7 @@ fn embedded(name: String) -> Result<Arc<dyn Model>> {
 
 #[cfg(not(feature = "local"))]
 fn embedded(_: String) -> Result<Arc<dyn Model>> {
-    Err(Failure::usage("this haft was built without the feature `local`"))
+    Err(Error::invalid("this haft was built without the feature `local`"))
 }
 
 pub fn parse_model(model: &str) -> std::result::Result<(Option<Api>, String), String> {

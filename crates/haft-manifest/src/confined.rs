@@ -6,7 +6,7 @@ use haft::{Effect, Tool, json};
 use haft_tools::{Files, ResourceLimits, Sandbox, Shell};
 use toml::Spanned;
 
-use super::{
+use crate::{
     Loader,
     fault::{At, Fault},
     format,
@@ -29,7 +29,7 @@ impl Loader {
         }
     }
 
-    pub(super) fn shell(&mut self, declared: Spanned<format::Shell>) -> Result<Tool, Fault> {
+    pub fn shell(&mut self, declared: Spanned<format::Shell>) -> Result<Tool, Fault> {
         let place = Spanned::new(declared.span(), ());
         let settings = declared.get_ref().settings();
         let format::Shell { root, effect, sandbox, network, readable, writable, limits, .. } =
@@ -49,7 +49,7 @@ impl Loader {
         Ok(settings.apply(self.fingerprinted(tool.binding(binding))))
     }
 
-    pub(super) fn files(&mut self, declared: &Spanned<format::Files>) -> Result<Vec<Tool>, Fault> {
+    pub fn files(&mut self, declared: &Spanned<format::Files>) -> Result<Vec<Tool>, Fault> {
         let files = declared.get_ref();
         let root = files
             .root
@@ -69,7 +69,7 @@ impl Loader {
         Ok(tools.into_iter().map(|tool| files.settings().apply(self.fingerprinted(tool))).collect())
     }
 
-    pub(super) fn sandbox(&mut self, declared: &format::Sandbox) -> Result<Sandbox, Fault> {
+    pub fn sandbox(&mut self, declared: &format::Sandbox) -> Result<Sandbox, Fault> {
         let root = declared.root.as_ref().map(|root| self.granted(root)).transpose()?;
         let (default, limits) = (ResourceLimits::default(), &declared.limits);
         let bytes = |mib: NonZeroU32| u64::from(mib.get()) << 20;

@@ -3,22 +3,19 @@
 use haft::Caller;
 use haft_mcp::Access;
 
-use super::{Manifest, environment::shown, fault::At};
-use crate::failure::{Failure, Result};
+use crate::{Error, error::Result};
+use crate::{Project, environment::shown, fault::At};
 
 /// Holds a token for the caller that the command line describes.
 const TOKEN_VARIABLE: &str = "HAFT_TOKEN";
 
-impl Manifest {
+impl Project {
+    /// What `[serve]` tells an MCP client.
     pub fn instructions(&self) -> Result<Option<String>> {
-        self.serve
-            .instructions
-            .as_ref()
-            .map(shown)
-            .transpose()
-            .map_err(|fault| self.source.explain(fault))
+        self.serve.instructions.as_ref().map(shown).transpose().map_err(|fault| self.explain(fault))
     }
 
+    /// Who may call over HTTP. `own` is the caller of `HAFT_TOKEN`, or of all if there is `no_auth`.
     pub fn access(&mut self, own: &Caller, no_auth: bool) -> Result<Access> {
         let access = self.serve.hosts.iter().fold(Access::default(), Access::host);
         let mut access = self.serve.origins.iter().fold(access, Access::origin);
@@ -29,19 +26,19 @@ impl Manifest {
             let caller = Caller { id: Some(id.clone()), roles: declared.roles.clone() };
             self.check_names(&caller, &[])?;
             let token = self.environment.expand(declared.token.get_ref()).at(&declared.token);
-            let token = token.map_err(|fault| self.source.explain(fault))?;
+            let token = token.map_err(|fault| self.explain(fault))?;
             self.environment.conceal(&format!("the token of {id}"), &token);
             // Without the line, which may hold the token.
             access = access
                 .token(&token, caller)
-                .map_err(|error| Failure::usage(format!("[serve.callers.{id}]: {error}")))?;
+                .map_err(|error| Error::invalid(format!("[serve.callers.{id}]: {error}")))?;
         }
         match self.environment.read(TOKEN_VARIABLE) {
-            Some(token) => Ok(access.token(&token, own.clone())?),
-            None if self.serve.callers.is_empty() => Err(Failure::usage(format!(
+            Some(token) => access.token(&token, own.clone()).map_err(Error::invalid),
+            None if self.serve.callers.is_empty() => Err(Error::invalid(format!(
                 "HTTP needs a bearer token: set {TOKEN_VARIABLE}, give `[serve.callers.NAME]` a `token` in the manifest, or pass --no-auth"
             ))),
-            None if *own != Caller::default() => Err(Failure::usage(format!(
+            None if *own != Caller::default() => Err(Error::invalid(format!(
                 "--user and --role describe the caller of {TOKEN_VARIABLE} or --no-auth; the manifest's callers have their own `roles`"
             ))),
             None => Ok(access),

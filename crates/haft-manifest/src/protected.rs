@@ -10,17 +10,16 @@ use haft_journal::Location;
 use haft_tools::{Command, Protected};
 use toml::Spanned;
 
-use super::{
+use crate::{
     Loader,
     fault::Fault,
     format,
     imported::Imported,
     values::{AnyCase, Elements},
 };
-use crate::terminal;
 
 impl Loader {
-    pub(super) fn writable_paths(&mut self, file: &format::File) -> Result<Vec<PathBuf>, Fault> {
+    pub fn writable_paths(&mut self, file: &format::File) -> Result<Vec<PathBuf>, Fault> {
         let shell = file.shell.iter().map(Spanned::get_ref).filter(|shell| writes(shell.effect));
         let commands = file
             .tools
@@ -39,14 +38,14 @@ impl Loader {
         Ok(paths.iter().filter_map(|path| path.canonicalize().ok()).collect())
     }
 
-    pub(super) fn protected_paths(
+    pub fn protected_paths(
         &mut self,
         manifest: &Path,
         file: &format::File,
         imported: &[Imported],
     ) -> Result<Protected, Fault> {
         let mut paths = vec![manifest.to_owned()];
-        paths.extend(crate::journal::location().iter().flat_map(Location::files));
+        paths.extend(crate::journal_location().iter().flat_map(Location::files));
         for tool in file.tools.values() {
             let schemas = [&tool.parameters, &tool.returns].into_iter().flatten();
             paths.extend(
@@ -88,12 +87,12 @@ impl Loader {
     }
 
     /// Tells the author what will differ from what they may expect.
-    pub(super) fn explain_protection(&mut self, file: &format::File) -> Result<(), Fault> {
+    pub fn explain_protection(&mut self, file: &format::File) -> Result<(), Fault> {
         let by_default = |tool: &&format::Tool| tool.command.is_some() && tool.sandbox.is_none();
         if file.tools.values().filter(by_default).any(format::Tool::is_confined)
             && let Some(problem) = Command::confinement_problem()
         {
-            terminal::note(format_args!(
+            self.note(format_args!(
                 "`read` commands cannot be confined here, so they count as outbound: {problem}"
             ));
         }
@@ -106,7 +105,7 @@ impl Loader {
         }
         for script in self.protected.python_scripts() {
             if script.canonicalize().is_ok_and(|real| writable.contains(&real.with_file_name(""))) {
-                terminal::note(format_args!(
+                self.note(format_args!(
                     "{} runs unconfined, so no tool can change the Python modules and packages \
                      beside it; move it to a folder of its own to let them",
                     script.display()

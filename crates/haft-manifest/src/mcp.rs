@@ -11,16 +11,16 @@ use haft::{
 use haft_mcp::{Client, Command, Connected, SetAside};
 use indexmap::IndexMap;
 
-use super::{
+use crate::{
     Loader,
     environment::{refuse_caller, shown, shown_json},
     fault::{At, Fault, Span},
     format::{Mcp, Text},
     imported::{Imported, Switches},
+    loader::Notes,
     selection::{Override, Pattern, Selection},
     tool::command_binding,
 };
-use crate::terminal;
 
 /// Tools, each with the place that declares it.
 type Chosen = Vec<(Tool, Span)>;
@@ -37,7 +37,7 @@ struct Declared {
 
 impl Loader {
     /// Returns the tools that cannot be used.
-    pub(super) async fn add_mcp_tools(
+    pub async fn add_mcp_tools(
         &mut self,
         mut tables: IndexMap<Text, Mcp>,
         imported: Vec<Imported>,
@@ -98,8 +98,8 @@ impl Loader {
             .environment
             .secrets()
             .map_err(|error| Fault { message: error.to_string(), span: None })?;
-        terminal::mask_output(secrets.clone());
-        let connecting: Vec<_> = servers.iter().map(|server| server.connect(&secrets)).collect();
+        let connecting: Vec<_> =
+            servers.iter().map(|server| server.connect(&secrets, self.notes.clone())).collect();
         let connected = try_join_all(connecting).await?;
 
         let mut names: HashSet<_> =
@@ -113,7 +113,7 @@ impl Loader {
                     continue;
                 }
                 Err(fault) => {
-                    terminal::note(format_args!("{}", fault.message));
+                    self.note(fault.message);
                     continue;
                 }
             };
@@ -129,24 +129,26 @@ impl Loader {
             })));
             for part in loosened {
                 if chosen.iter().any(|(tool, _)| tool.definition().name == part.name) {
-                    terminal::note(format_args!("{part}"));
+                    self.note(part);
                 }
             }
             for (tool, span) in chosen {
                 let name = &tool.definition().name;
                 match names.insert(name.clone()) {
                     true => tools.push((tool, span)),
-                    false => terminal::note(format_args!(
+                    false => self.note(format_args!(
                         "the MCP tool `{name}` is set aside: another tool has this name"
                     )),
                 }
             }
-            set_aside.iter().for_each(|tool| terminal::note(format_args!("{tool}")));
+            for tool in &set_aside {
+                self.note(tool);
+            }
             all_set_aside.extend(set_aside.into_iter().map(|tool| (tool, server.name.span())));
         }
         let last_fault = skipped.pop_if(|_| tools.is_empty());
         for fault in skipped {
-            terminal::note(format_args!("{}", fault.message));
+            self.note(fault.message);
         }
         last_fault.map_or(Ok(all_set_aside), Err)
     }
@@ -183,11 +185,13 @@ impl Loader {
 
 impl Declared {
     /// The inner fault is that of a server which the run can do without.
-    async fn connect(&self, secrets: &Secrets) -> Result<Result<Connected, Fault>, Fault> {
+    async fn connect(
+        &self,
+        secrets: &Secrets,
+        notes: Notes,
+    ) -> Result<Result<Connected, Fault>, Fault> {
         let client = self.client.clone().trust_annotations(self.table.trust_annotations);
-        let mut client = client
-            .secrets(secrets.clone())
-            .on_failure(|text| terminal::note(format_args!("{text}")));
+        let mut client = client.secrets(secrets.clone()).on_failure(move |text| notes(text));
         if let Some(time) = self.table.start_timeout {
             client = client.start_timeout(time.0);
         }

@@ -6,7 +6,7 @@ use haft_tools::{Database, Email, Http, Sql, template};
 use toml::Spanned;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{
+use crate::{
     Loader,
     environment::shown,
     fault::{At, Fault},
@@ -15,7 +15,7 @@ use super::{
 };
 
 impl Loader {
-    pub(super) async fn sql(
+    pub async fn sql(
         &mut self,
         declaration: &Declaration<'_>,
         written: &Spanned<format::Sql>,
@@ -45,7 +45,7 @@ impl Loader {
         )))
     }
 
-    pub(super) fn http(
+    pub fn http(
         &mut self,
         declaration: &Declaration,
         written: &Spanned<format::Http>,
@@ -79,7 +79,7 @@ impl Loader {
         Ok(http.into_tool(name, description, effect, parameters).at(written)?.binding(binding))
     }
 
-    pub(super) fn email(
+    pub fn email(
         &mut self,
         declaration: &Declaration,
         written: &Spanned<format::Email>,

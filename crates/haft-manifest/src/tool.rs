@@ -4,14 +4,14 @@ use haft::{Effect, Tool, Value, json};
 use haft_tools::Command;
 use toml::Spanned;
 
-use super::{
+use crate::files;
+use crate::{
     Loader,
     environment::{shown, shown_json},
     fault::{At, Fault},
     format::{self, Text},
     values::{EFFECTS, Elements, Switch},
 };
-use crate::{files, terminal};
 
 /// What every kind of tool declares.
 pub struct Declaration<'a> {
@@ -53,11 +53,7 @@ impl Declaration<'_> {
 }
 
 impl Loader {
-    pub(super) async fn tool(
-        &mut self,
-        name: &Text,
-        declared: format::Tool,
-    ) -> Result<Tool, Fault> {
+    pub async fn tool(&mut self, name: &Text, declared: format::Tool) -> Result<Tool, Fault> {
         let declaration = Declaration {
             name,
             description: declared.description.as_ref().map(shown).transpose()?,
@@ -124,7 +120,7 @@ impl Loader {
     }
 
     /// Makes a tool's approvals lapse if a variable that it has read changes.
-    pub(super) fn fingerprinted(&mut self, tool: Tool) -> Tool {
+    pub fn fingerprinted(&mut self, tool: Tool) -> Tool {
         let written = tool.definition().binding.clone().unwrap_or_default();
         tool.binding(written + &self.environment.take_fingerprint())
     }
@@ -136,27 +132,22 @@ impl Loader {
         }
     }
 
-    pub(super) fn command(&mut self, elements: &Elements, env: &[Text]) -> Result<Command, Fault> {
+    pub fn command(&mut self, elements: &Elements, env: &[Text]) -> Result<Command, Fault> {
         let elements: Vec<_> =
             elements.0.iter().map(|text| self.expand_template(text)).collect::<Result<_, _>>()?;
         self.with_variables(Command::new(elements).folder(&self.folder), env)
     }
 
-    pub(super) fn with_variables(
-        &mut self,
-        mut command: Command,
-        env: &[Text],
-    ) -> Result<Command, Fault> {
+    pub fn with_variables(&mut self, mut command: Command, env: &[Text]) -> Result<Command, Fault> {
         for name in env {
             if name.get_ref().contains(['=', '$']) {
-                return Err(Fault::new(super::values::Variables::ADVICE, name));
+                return Err(Fault::new(crate::values::Variables::ADVICE, name));
             }
             match self.environment.read(name.get_ref()) {
                 Some(value) => command = command.env(name.get_ref(), value),
-                None => terminal::note(format_args!(
-                    "{} is listed in `env`, but is not set",
-                    name.get_ref()
-                )),
+                None => {
+                    self.note(format_args!("{} is listed in `env`, but is not set", name.get_ref()))
+                }
             }
         }
         Ok(command)
@@ -201,7 +192,7 @@ impl format::Tool {
 }
 
 /// The command as written, so without secrets.
-pub(super) fn command_binding(elements: &Elements) -> String {
+pub fn command_binding(elements: &Elements) -> String {
     let words: Value = elements.0.iter().map(|element| element.get_ref().as_str()).collect();
     words.to_string()
 }

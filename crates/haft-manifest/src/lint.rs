@@ -3,13 +3,13 @@
 use haft_diagnose::{Finding, Listed, lint::Ignore};
 use toml::de::{DeTable, DeValue};
 
-use super::{
-    Manifest,
+use crate::error::Result;
+use crate::{
+    Project,
     fault::{At, Span},
 };
-use crate::failure::Result;
 
-impl Manifest {
+impl Project {
     /// Every tool, with those of MCP servers that are set aside. Each one's pointer is its position.
     pub fn listed(&self) -> Vec<Listed> {
         let mut listed: Vec<_> = self
@@ -28,12 +28,15 @@ impl Manifest {
 
     /// What `[lint]` silences, and whether it fails on warnings.
     pub fn lint_settings(&self) -> Result<(Vec<Ignore>, bool)> {
-        let ignored = self.lint.ignore.iter().map(|rule| {
-            rule.get_ref().parse().at(rule).map_err(|fault| self.source.explain(fault))
-        });
+        let ignored = self
+            .lint
+            .ignore
+            .iter()
+            .map(|rule| rule.get_ref().parse().at(rule).map_err(|fault| self.explain(fault)));
         Ok((ignored.collect::<Result<_>>()?, self.lint.deny_warnings))
     }
 
+    /// The manifest as it is written.
     pub fn text(&self) -> &str {
         &self.source.text
     }

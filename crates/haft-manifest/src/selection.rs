@@ -3,7 +3,7 @@
 use globset::GlobMatcher;
 use haft::{Effect, Tool, Value};
 
-use super::{fault::Span, format::Settings, imported::Switches};
+use crate::{fault::Span, format::Settings, imported::Switches};
 
 pub struct Selection {
     /// The length of what precedes a tool's own name.

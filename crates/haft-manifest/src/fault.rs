@@ -6,8 +6,6 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use haft::text::near_names;
 use toml::Spanned;
 
-use crate::failure::Failure;
-
 pub type Span = Range<usize>;
 
 pub struct Fault {
@@ -60,7 +58,7 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn explain(&self, Fault { message, span }: Fault) -> Failure {
+    pub fn explain(&self, Fault { message, span }: Fault) -> String {
         // Only the line itself is shown, because its neighbour may hold a key.
         let place = span.filter(|_| !self.text.is_empty()).map(|span| {
             Snippet::source(&self.text)
@@ -68,6 +66,6 @@ impl Source {
                 .annotation(AnnotationKind::Primary.span(span))
         });
         let excerpt = Renderer::plain().render(&[Group::with_level(Level::ERROR).elements(place)]);
-        Failure::usage(format!("{message}\n{excerpt}"))
+        format!("{message}\n{excerpt}")
     }
 }

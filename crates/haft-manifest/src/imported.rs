@@ -9,12 +9,12 @@ use serde::Deserialize;
 use toml::Spanned;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{
+use crate::files;
+use crate::{
     Loader,
     fault::{At, Fault},
     format::Text,
 };
-use crate::files;
 
 /// Where the clients keep the list.
 const PLACES: [&str; 3] = ["/mcpServers", "/servers", "/mcp/servers"];
@@ -64,7 +64,7 @@ struct Entry {
 }
 
 impl Loader {
-    pub(super) fn import(&mut self, written: &Text) -> Result<Vec<Imported>, Fault> {
+    pub fn import(&mut self, written: &Text) -> Result<Vec<Imported>, Fault> {
         let path = self.path(written)?;
         let in_file = |problem| format!("{}: {problem}", path.display());
         let text = files::read_text(&path).at(written)?;

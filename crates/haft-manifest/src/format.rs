@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::values::{AnyCase, Elements, Interval, Switch, Variables};
+use crate::values::{AnyCase, Elements, Interval, Switch, Variables};
 
 pub type Text = Spanned<String>;
 

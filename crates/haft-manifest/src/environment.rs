@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use toml::Spanned;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{
+use crate::{
     credentials::{self, Part},
     fault::{At, Fault},
 };

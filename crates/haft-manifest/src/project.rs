@@ -1,0 +1,170 @@
+//! A manifest whose tools are ready.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use globset::Glob;
+use haft::{
+    Agent, BuildError, Caller, Limits, Search, Secrets, Tool, ToolSet, Toolbox, ToolboxBuilder,
+    text::quoted,
+};
+use indexmap::IndexSet;
+
+use crate::{
+    Environment, Error, RunOptions, Setup,
+    connection::ModelSettings,
+    error::Result,
+    fault::{Fault, Source, Span},
+    format,
+};
+
+type Extension = dyn Fn(ToolboxBuilder) -> ToolboxBuilder + Send + Sync;
+
+/// A [`Manifest`](crate::Manifest) that has been connected. Clones share its servers, which run
+/// until the last clone, and the last toolbox made from one, is dropped.
+#[derive(Clone)]
+pub struct Project {
+    /// Absolute.
+    pub(crate) path: Option<PathBuf>,
+    pub(crate) source: Source,
+    pub(crate) environment: Environment,
+    pub(crate) model: ModelSettings,
+    pub(crate) system: String,
+    pub(crate) limits: Limits,
+    pub(crate) search: Option<Search>,
+    pub(crate) allow: Vec<String>,
+    pub(crate) lint: format::Lint,
+    pub(crate) serve: format::Serve,
+    /// Each with the place that declares it.
+    pub(crate) tools: Vec<(Tool, Span)>,
+    /// How many of those come first, and are no server's.
+    pub(crate) own_tools: usize,
+    /// The rest, as they may change.
+    pub(crate) servers: Vec<Arc<dyn ToolSet>>,
+    /// The tools of MCP servers that cannot be used.
+    pub(crate) set_aside: Vec<(haft_mcp::SetAside, Span)>,
+    pub(crate) extensions: Vec<Arc<Extension>>,
+}
+
+impl Project {
+    pub(crate) fn empty() -> Self {
+        Self {
+            path: None,
+            source: Source::default(),
+            environment: Environment::default(),
+            model: ModelSettings::default(),
+            system: String::new(),
+            limits: Limits::default(),
+            search: None,
+            allow: Vec::new(),
+            lint: Default::default(),
+            serve: Default::default(),
+            tools: Vec::new(),
+            own_tools: 0,
+            servers: Vec::new(),
+            set_aside: Vec::new(),
+            extensions: Vec::new(),
+        }
+    }
+
+    /// Adds to each of its toolboxes: tools in Rust, state, hooks or an approver.
+    #[must_use]
+    pub fn extend(
+        mut self,
+        add: impl Fn(ToolboxBuilder) -> ToolboxBuilder + Send + Sync + 'static,
+    ) -> Self {
+        self.extensions.push(Arc::new(add));
+        self
+    }
+
+    /// Offers every tool, however many there are.
+    #[must_use]
+    pub fn without_search(self) -> Self {
+        Self { search: None, ..self }
+    }
+
+    /// The manifest's absolute path, unless it is the empty one.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// The system prompt, which may be empty.
+    pub fn system(&self) -> &str {
+        &self.system
+    }
+
+    /// When its tools go behind search.
+    pub fn search(&self) -> Option<&Search> {
+        self.search.as_ref()
+    }
+
+    /// The credentials in all that it has read, and the vendors' keys.
+    pub fn secrets(&self) -> Result<Secrets> {
+        Ok(self.environment.secrets()?)
+    }
+
+    /// An agent with the manifest's model, prompt, limits and tools. [`Setup`] takes options.
+    pub fn agent(&self) -> Result<Agent> {
+        Ok(Setup::new(self, RunOptions::default())?.prepare(self.clone())?.agent)
+    }
+
+    /// Its tools. Those that match `allow` need no approval, like those in the manifest's list.
+    pub fn toolbox(&self, allow: &[String]) -> Result<Toolbox> {
+        let own = self.tools[..self.own_tools].iter().map(|(tool, _)| tool.clone());
+        let mut builder = Toolbox::builder().tools(own).secrets(self.secrets()?);
+        for server in &self.servers {
+            builder = builder.tool_set(server.clone());
+        }
+        for glob in self.allow.iter().chain(allow) {
+            builder = builder.allow(glob);
+        }
+        if let Some(search) = &self.search {
+            builder = builder.search(search.clone());
+        }
+        for extend in &self.extensions {
+            builder = extend(builder);
+        }
+        builder.build().map_err(|error| {
+            let BuildError::Tool { name, .. } = &error else { return error.into() };
+            let declared = self.tools.iter().rfind(|(tool, _)| tool.definition().name == *name);
+            let span = declared.map(|(_, span)| span.clone());
+            self.explain(Fault { message: error.to_string(), span })
+        })
+    }
+
+    /// Refuses a role, or a glob to allow, that names nothing, which is most likely a slip.
+    pub fn check_names(&self, caller: &Caller, allow: &[String]) -> Result<()> {
+        let tools = || self.tools.iter().map(|(tool, _)| tool.definition());
+        let roles: IndexSet<_> = tools().flat_map(|tool| tool.roles.iter().flatten()).collect();
+        if let Some(role) = caller.roles.iter().find(|role| !roles.contains(role)) {
+            let known = if roles.is_empty() {
+                "no tool has `roles`".into()
+            } else {
+                format!("the roles are {}", quoted(roles))
+            };
+            return Err(Error::invalid(format!("unknown role `{role}`; {known}")));
+        }
+        for glob in allow {
+            let glob =
+                Glob::new(glob).map_err(|error| Error::invalid(format!("--allow: {error}")))?;
+            if !self.has_match(&glob) {
+                return Err(Error::invalid(format!(
+                    "--allow {glob} matches no tool; `haft tools` lists them"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_match(&self, glob: &Glob) -> bool {
+        let matcher = glob.compile_matcher();
+        self.tools.iter().any(|(tool, _)| matcher.is_match(&tool.definition().name))
+    }
+
+    pub(crate) fn explain(&self, fault: Fault) -> Error {
+        let message = self.source.explain(fault);
+        Error::invalid(self.secrets().unwrap_or_default().mask(&message))
+    }
+}
