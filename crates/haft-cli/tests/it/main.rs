@@ -11,6 +11,7 @@ mod foreign_servers;
 mod inspector;
 #[cfg(target_os = "linux")]
 mod limits;
+mod list_changed;
 mod llama_server;
 mod load;
 mod manifest;
@@ -18,6 +19,7 @@ mod mcp_client;
 mod mcp_peers;
 mod mcp_server;
 mod ready_tools;
+mod recorded;
 mod run;
 mod secrets;
 mod stored;
