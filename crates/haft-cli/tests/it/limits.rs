@@ -69,8 +69,13 @@ fn what_a_model_sends() {
         let project = Project::new(&script_tool("t", "read", "true").replace(", '{a}'", ""));
         project.haft_with_input(&["call", "t", "-"], &json!({"a": vec![0; count]}).to_string())
     });
-    holds(around(64), "64 MiB", |size| {
+    holds(around(32), "32 MiB", |size| {
         let model = Wire::Anthropic.model(move |_| Says::text("x".repeat(size)));
+        capped(&Project::with_model(&model, ""), &["run", "Go", "--no-stream"])
+    });
+    holds(around(64), "64 MiB", |size| {
+        let reply = json!({"content": [{"type": "text", "text": "Hi"}], "stop_reason": "end_turn"});
+        let model = Server::new(move |_| Answer::new(200, format!("{reply}{}", " ".repeat(size))));
         capped(&Project::with_model(&model, ""), &["run", "Go", "--no-stream"])
     });
 }
@@ -87,7 +92,8 @@ fn a_reply_at_the_limit_takes_under_a_gibibyte() {
     ] {
         let size = 64 * MIB - MARGIN;
         let numbers = format!(r#"{{"a":[{}0]}}"#, "0,".repeat(size / 2));
-        for says in [Says::text("x".repeat(size)), Says::call("t", numbers)] {
+        let texts = [32 * MIB - MARGIN, size].map(|size| Says::text("x".repeat(size)));
+        for says in texts.into_iter().chain([Says::call("t", numbers)]) {
             let model =
                 Server::script([wire.answer(&says, stream), wire.answer(&Says::text("."), stream)]);
             let manifest = format!(

@@ -157,6 +157,10 @@ impl<'a> Assembly<'a> {
         self.aliases.get(name).map_or(name, String::as_str)
     }
 
+    pub fn text_so_far(&self) -> &str {
+        &self.reply.text
+    }
+
     pub fn has_calls(&self) -> bool {
         !self.reply.calls.is_empty()
     }

@@ -8,7 +8,10 @@ use crate::{
     text::json::{self, SplitSurrogate},
 };
 
+/// With its framing, which in a stream is most of it.
 const MAX_REPLY_BYTES: usize = 64 << 20;
+/// What is kept of it, which a run and its journal hold several copies of.
+const MAX_CONTENT_BYTES: usize = 32 << 20;
 /// In one event or document.
 const MAX_VALUES: usize = 2 * json::MAX_VALUES;
 /// No event that only keeps the connection open is longer.
@@ -67,6 +70,15 @@ impl Events {
         check_size(data)?;
         decoder.event(&self.surrogate.join(data), out)
     }
+}
+
+/// `native` is the reply's own blocks.
+pub fn check_content(text: &str, native: Option<&str>) -> Outcome {
+    if text.len().max(native.map_or(0, str::len)) > MAX_CONTENT_BYTES {
+        let limit = MAX_CONTENT_BYTES >> 20;
+        return Err(Failure::too_large(format_args!("{limit} MiB of content")).into());
+    }
+    Ok(())
 }
 
 fn is_keep_alive(data: &str) -> bool {

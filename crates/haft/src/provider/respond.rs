@@ -10,7 +10,7 @@ use super::{
     body::{Body, Encoder},
     dialect::Ending,
     failure::Failure,
-    reader::Reader,
+    reader::{Reader, check_content},
     transport::Outgoing,
     workaround::{self, Encoding, Workarounds},
 };
@@ -247,6 +247,10 @@ impl Provider {
                     polls += 1;
                     Box::pin(tokio::time::sleep(POLL_INTERVAL)).await;
                     Outgoing::Get(id)
+                }
+                Ending::Done { native, finish } => {
+                    check_content(assembly.text_so_far(), native.as_deref())?;
+                    return Ok(Ending::Done { native, finish });
                 }
                 ending => return Ok(ending),
             };
