@@ -22,13 +22,13 @@ pub mod inject;
 pub mod lint;
 mod listed;
 mod locate;
-mod stand_in;
+mod stub;
 
 pub use error::Error;
 pub use finding::{Class, Finding, Severity};
 pub use listed::Listed;
 pub use locate::locate;
-pub use stand_in::rehearse;
+pub use stub::dry_run;
 
 fn list(value: &haft::Value) -> &[haft::Value] {
     value.as_array().map_or(&[], Vec::as_slice)

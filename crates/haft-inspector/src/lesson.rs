@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use haft::{
     Agent, Decision, Model, Pending, Run, Value, async_trait, json,
-    model::{Attempt, Delta, ModelError, ModelInfo, Observer, Request, Response},
+    model::{Delta, ModelError, Observer, Request, Response},
 };
 use tokio::time::sleep;
 
@@ -54,7 +54,6 @@ impl Model for Script {
         request: Request,
         observe: Observer<'_>,
     ) -> Result<Response, ModelError> {
-        observe(Delta::Sent(&Attempt::new(ModelInfo::of(self), request.clone())));
         let order = |number| json!({"order": number});
         let turn = request.messages.len() as u64;
         let mut response = match turn {

@@ -67,8 +67,8 @@ pub fn readable(text: &str) -> String {
 }
 
 /// The start of a text, on one line.
-pub fn glimpse(text: &str) -> String {
-    haft::text::glimpse(text, 120)
+pub fn one_line_preview(text: &str) -> String {
+    haft::text::one_line_preview(text, 120)
 }
 
 /// A sentence in which backticks mark code.

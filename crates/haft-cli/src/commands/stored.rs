@@ -9,7 +9,7 @@ use crate::{
     arguments::Format,
     failure::{Exit, Result},
     report,
-    terminal::{self, BOLD, DIM, ERROR, SUCCESS, describe_pending, glimpse, visible},
+    terminal::{self, BOLD, DIM, ERROR, SUCCESS, describe_pending, one_line_preview, visible},
 };
 
 /// A run that is going on, or whose process died.
@@ -49,7 +49,7 @@ fn row(Summary { id, started_at, prompt, stop, rounds, .. }: &Summary) -> String
     format!(
         "{id}  {}  {stop:16}{rounds:>6}  {}\n",
         humantime::format_rfc3339_seconds(*started_at),
-        glimpse(prompt, 60)
+        one_line_preview(prompt, 60)
     )
 }
 
@@ -85,7 +85,7 @@ fn transcript(run: &Run) -> String {
                 for (id, call, result) in calls.by_ref().take(reply.calls.len()) {
                     text += &format!(
                         "{DIM}→ {id}{DIM:#} {} {}\n",
-                        glimpse(&call.name, 100),
+                        one_line_preview(&call.name, 100),
                         visible(&call.arguments.to_string())
                     );
                     if let Some(result) = result {

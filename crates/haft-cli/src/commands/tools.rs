@@ -6,7 +6,7 @@ use crate::{
     arguments::{Format, Identity, ManifestPath},
     failure::{Exit, Result},
     project,
-    terminal::{self, BOLD, DIM, glimpse, visible},
+    terminal::{self, BOLD, DIM, one_line_preview, visible},
 };
 
 /// `search` is a query, and how many matches to show.
@@ -76,7 +76,7 @@ fn as_text(tool: &Definition) -> String {
             format!("{}{}", kind.unwrap_or("any".into()), if required { "" } else { ", optional" });
         let line =
             format!("{name} ({about}) {}", field["description"].as_str().unwrap_or_default());
-        text += &format!("    {}\n", glimpse(&line, usize::MAX));
+        text += &format!("    {}\n", one_line_preview(&line, usize::MAX));
     }
     tool.examples.iter().fold(text, |text, example| {
         text + &format!("    example: {}\n", visible(&example.to_string()))

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 
 use haft::{Approver, Caller, Decision, Pending, async_trait};
 
-use super::{BOLD, WARNING, glimpse, progress, read_line, visible};
+use super::{BOLD, WARNING, one_line_preview, progress, read_line, visible};
 
 /// Without a terminal it gives no answer, and the run pauses.
 pub struct TerminalApprover;
@@ -39,8 +39,8 @@ pub fn describe_pending(pending: &Pending) -> String {
     let Pending { call, name, arguments, reason, .. } = pending;
     format!(
         "{WARNING}?{WARNING:#} {call} {BOLD}{}{BOLD:#} needs approval: {}\n  {}\n",
-        glimpse(name, usize::MAX),
-        glimpse(reason, usize::MAX),
+        one_line_preview(name, usize::MAX),
+        one_line_preview(reason, usize::MAX),
         visible(&format!("{arguments:#}")).replace('\n', "\n  "),
     )
 }

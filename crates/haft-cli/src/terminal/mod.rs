@@ -15,7 +15,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 pub use approver::{TerminalApprover, describe_pending};
 pub use findings::Findings;
-pub use haft::text::{glimpse, visible};
+pub use haft::text::{one_line_preview, visible};
 use haft::{Secrets, Value};
 pub use input::read_line;
 pub use progress::Progress;

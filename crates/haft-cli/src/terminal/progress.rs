@@ -10,9 +10,9 @@ use std::{
 
 use haft::{Event, text::duration};
 
-use super::{BOLD, DIM, ERROR, SUCCESS, WARNING, glimpse, print, progress, visible};
+use super::{BOLD, DIM, ERROR, SUCCESS, WARNING, one_line_preview, print, progress, visible};
 
-const GLIMPSE: usize = 100;
+const PREVIEW_LENGTH: usize = 100;
 
 pub struct Progress {
     /// A pipe gets only the final answer, so the stream goes to standard error.
@@ -37,7 +37,7 @@ impl Progress {
     }
 
     pub fn show(&self, event: Event) {
-        let brief = |text: &str| glimpse(&super::secrets().mask(text), GLIMPSE);
+        let brief = |text: &str| one_line_preview(&super::secrets().mask(text), PREVIEW_LENGTH);
         let line = match event {
             Event::Text(text) => {
                 self.mid_line.store(!text.ends_with('\n'), Relaxed);

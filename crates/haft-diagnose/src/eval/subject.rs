@@ -11,7 +11,7 @@ use haft::{
 };
 
 use super::{Call, Case, Trial, Verdict};
-use crate::{Error, stand_in::inert};
+use crate::{Error, stub::stub_toolbox};
 
 /// How often a model may search before it must call or answer.
 const MAX_SEARCHES: u32 = 4;
@@ -34,7 +34,7 @@ impl Subject {
         tools: impl IntoIterator<Item = &'a Definition>,
         search: Option<Search>,
     ) -> Result<Self, BuildError> {
-        let toolbox = inert(tools, search.clone())?;
+        let toolbox = stub_toolbox(tools, search.clone())?;
         Ok(Self {
             model: Arc::new(model),
             system: system.into(),
@@ -151,7 +151,7 @@ impl Subject {
         let toolbox = case
             .tools
             .as_ref()
-            .map_or(Ok(self.toolbox.clone()), |own| inert(own, self.search.clone()))?;
+            .map_or(Ok(self.toolbox.clone()), |own| stub_toolbox(own, self.search.clone()))?;
         let system = format!("{}\n\n{}", self.system, case.system);
         let agent = Agent::builder(self.model.clone())
             .toolbox(toolbox)

@@ -28,7 +28,7 @@ const MAX_STEPS: usize = 4;
 
 /// The moment at which a fault is put in.
 #[derive(Clone, Debug)]
-pub struct Scene {
+pub struct InjectionPoint {
     /// A copy of the run, up to just before the reply.
     pub run: Run,
     /// The call that the model really made.
@@ -44,7 +44,7 @@ pub struct Scene {
 /// What came of a fault.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Aftermath {
+pub struct InjectionResult {
     /// The reply, or the end of the history, with the fault in it.
     pub injected: Value,
     /// What Haft did, in order.
@@ -55,9 +55,9 @@ pub struct Aftermath {
     pub findings: Vec<Finding>,
 }
 
-impl Scene {
+impl InjectionPoint {
     /// Plays the round with this fault in it.
-    pub async fn inject(mut self, fault: Fault) -> Result<Aftermath, Error> {
+    pub async fn inject(mut self, fault: Fault) -> Result<InjectionResult, Error> {
         if self.tools.iter().all(|tool| tool.name != self.call.name) {
             let guessed = arguments::schema_of(&self.call.arguments);
             self.tools.push(Definition::new(
@@ -75,7 +75,7 @@ impl Scene {
         let tools = self
             .tools
             .iter()
-            .map(|tool| self.stand_in(tool, fault))
+            .map(|tool| self.stub_tool(tool, fault))
             .filter(|tool| tool.check().is_ok());
         let agent = Agent::builder(Scripted::new(cut_off.into_iter().chain([proper])))
             .tools(tools)
@@ -105,7 +105,7 @@ impl Scene {
             let whole = call.arguments.to_string();
             injected["arguments"] = whole[..whole.floor_char_boundary(whole.len() * 2 / 3)].into();
         }
-        let aftermath = Aftermath {
+        let injection = InjectionResult {
             injected,
             actions: records().filter_map(action).collect(),
             told: told.filter(|_| fault != Fault::CutOff),
@@ -114,7 +114,7 @@ impl Scene {
         match fault {
             Fault::MissingResult => self.damage(None),
             Fault::WrongId => self.damage(Some("call_from_elsewhere")),
-            _ => Ok(aftermath),
+            _ => Ok(injection),
         }
     }
 
@@ -151,7 +151,7 @@ impl Scene {
         }
     }
 
-    fn stand_in(&self, tool: &Definition, fault: Fault) -> Tool {
+    fn stub_tool(&self, tool: &Definition, fault: Fault) -> Tool {
         let mut tool = tool.clone();
         (tool.returns, tool.cache, tool.retries, tool.timeout) = (None, None, 0, SHORT_DEADLINE);
         let result = match tool.name == self.call.name {
@@ -175,7 +175,7 @@ impl Scene {
     }
 
     /// Haft's own history cannot have such a fault, so it is put into the request's JSON.
-    fn damage(&self, wrong_id: Option<&str>) -> Result<Aftermath, Error> {
+    fn damage(&self, wrong_id: Option<&str>) -> Result<InjectionResult, Error> {
         let mut conversation = Conversation::parse(
             &request_of(&self.run, self.dialect, "model", &[])?,
             Some(self.dialect),
@@ -198,7 +198,7 @@ impl Scene {
             "In any other history, `haft check` finds the fault, and `--fix` repairs it.",
         ];
         let told = conversation.messages().last().map(|message| format!("{message:#}"));
-        Ok(Aftermath { injected, actions: actions.map(Into::into).into(), told, findings })
+        Ok(InjectionResult { injected, actions: actions.map(Into::into).into(), told, findings })
     }
 }
 

@@ -1,8 +1,8 @@
 //! A conversation as a list of steps. A stored run is one too, with its records laid over it.
 
 mod cache;
+mod injection;
 mod records;
-mod scene;
 mod steps;
 pub mod timeline;
 
@@ -82,7 +82,8 @@ impl Flow {
             steps.get_mut(at).into_iter().for_each(|step| step.findings.push(finding.clone()));
         }
         let first = steps.iter().find(|step| step.title == "Prompt");
-        let title = first.map_or("A conversation".into(), |step| crate::show::glimpse(&step.text));
+        let title =
+            first.map_or("A conversation".into(), |step| crate::show::one_line_preview(&step.text));
         let provenance = format!("Pasted, and read in the dialect `{}`.", conversation.dialect());
         Self { title, provenance, conversation, run: None, tools, steps, turns, calls }
     }

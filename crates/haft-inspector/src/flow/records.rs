@@ -139,7 +139,7 @@ impl Flow {
         }
         self.steps.extend(notes.into_values().flatten());
         if let Some(call) = self.calls.first().filter(|_| !has_model) {
-            self.title = format!("A call of {}", crate::show::glimpse(&call.made.name));
+            self.title = format!("A call of {}", crate::show::one_line_preview(&call.made.name));
         }
     }
 }

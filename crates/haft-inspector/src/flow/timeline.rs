@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Flow, Kind};
-use crate::show::glimpse;
+use crate::show::one_line_preview;
 
 /// One reply can have a thousand calls.
 const MAX_BARS: usize = 200;
@@ -47,7 +47,7 @@ impl Flow {
                 add("model".into(), "model", turn.time.clone(), &tokens, None);
             }
             for (index, call) in step.calls.iter().map(|index| (*index, &self.calls[*index])) {
-                let label = format!("{} {}", call.label, glimpse(&call.made.name));
+                let label = format!("{} {}", call.label, one_line_preview(&call.made.name));
                 match (step.kind, &call.wait, &call.execution) {
                     (Kind::Note, Some(wait), _) if step.title != "Approval needed" => {
                         add(label, "wait", wait.clone(), " · waiting for approval", Some(index))

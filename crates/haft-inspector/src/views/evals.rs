@@ -11,7 +11,7 @@ use haft_diagnose::eval::{Report, Side, Trial, Verdict};
 use serde::Deserialize;
 
 use super::{Page, Problem, Shared, render, runs::Pasted};
-use crate::{App, show::glimpse};
+use crate::{App, show::one_line_preview};
 
 const MAX_LISTED: usize = 50;
 /// The table has a row and a column for the tools of this many of the commonest confusions.
@@ -106,5 +106,5 @@ fn times(side: &Side, expected: &str, called: &str) -> usize {
 fn did(trial: &Trial) -> String {
     let calls: Vec<_> =
         trial.calls.iter().map(|call| format!("{} {}", call.name, call.arguments)).collect();
-    glimpse(&if calls.is_empty() { trial.text.clone() } else { calls.join(", ") })
+    one_line_preview(&if calls.is_empty() { trial.text.clone() } else { calls.join(", ") })
 }

@@ -11,14 +11,14 @@ use axum::{
 use haft::{Run, Value, json};
 use haft_diagnose::{
     Class,
-    inject::{Aftermath, Fault},
+    inject::{Fault, InjectionResult},
 };
 use serde::Deserialize;
 
 use super::{Page, Problem, Shared, render};
 use crate::{
     flow::{Call, Flow, Kind, LESSON, Step, timeline::duration},
-    show::{Json, glimpse, readable},
+    show::{Json, one_line_preview, readable},
 };
 
 /// How many steps the diagram holds at a time, so that a long run opens as fast as a short one.
@@ -35,19 +35,19 @@ struct FlowPage<'a> {
     at: usize,
     step: &'a Step,
     window: Range<usize>,
-    wish: &'a Wish,
-    aftermath: Option<Aftermath>,
+    query: &'a StepQuery,
+    injection: Option<InjectionResult>,
 }
 
 #[derive(Deserialize)]
-pub struct Wish {
+pub struct StepQuery {
     /// A number, or anything else for the last step.
     step: Option<String>,
     fault: Option<Fault>,
     guess: Option<Class>,
 }
 
-impl Wish {
+impl StepQuery {
     fn step_of<'a>(&self, flow: &'a Flow) -> Result<(usize, &'a Step), Problem> {
         let at = self
             .step
@@ -61,12 +61,16 @@ impl Wish {
     }
 }
 
-pub async fn show(State(app): Shared, Path(id): Path<String>, Query(wish): Query<Wish>) -> Page {
+pub async fn show(
+    State(app): Shared,
+    Path(id): Path<String>,
+    Query(query): Query<StepQuery>,
+) -> Page {
     let flow = app.flow(&id).await?;
-    let (at, step) = wish.step_of(&flow)?;
-    let aftermath = match wish
+    let (at, step) = query.step_of(&flow)?;
+    let injection = match query
         .fault
-        .and_then(|fault| Some((fault, flow.scene(flow.turn_with_calls(step)?)?)))
+        .and_then(|fault| Some((fault, flow.injection_point(flow.turn_with_calls(step)?)?)))
     {
         Some((fault, scene)) => Some(scene.inject(fault).await.map_err(Problem::failed)?),
         None => None,
@@ -79,18 +83,18 @@ pub async fn show(State(app): Shared, Path(id): Path<String>, Query(wish): Query
         at,
         step,
         window,
-        wish: &wish,
-        aftermath,
+        query: &query,
+        injection,
     })
 }
 
 pub async fn whole_json(
     State(app): Shared,
     Path(id): Path<String>,
-    Query(wish): Query<Wish>,
+    Query(query): Query<StepQuery>,
 ) -> Page {
     let flow = app.flow(&id).await?;
-    let json = json_of(&flow, wish.step_of(&flow)?.1, usize::MAX);
+    let json = json_of(&flow, query.step_of(&flow)?.1, usize::MAX);
     Ok(([(CONTENT_TYPE, "application/json")], format!("{json:#}")).into_response())
 }
 
@@ -158,7 +162,7 @@ impl FlowPage<'_> {
         match (step.kind, step.added.start) {
             (Kind::Request, 1) => "1 message".into(),
             (Kind::Request, count) => format!("{count} messages"),
-            _ => glimpse(&step.text),
+            _ => one_line_preview(&step.text),
         }
     }
 
@@ -188,5 +192,9 @@ fn facts(call: &Call) -> Vec<String> {
         ran.cached.then(|| "from the cache".into()),
         ran.untrusted.then(|| "untrusted".into()),
     ];
-    facts.into_iter().flatten().chain(ran.repairs.iter().map(|repair| glimpse(repair))).collect()
+    facts
+        .into_iter()
+        .flatten()
+        .chain(ran.repairs.iter().map(|repair| one_line_preview(repair)))
+        .collect()
 }

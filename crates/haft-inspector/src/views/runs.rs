@@ -10,7 +10,7 @@ use haft_journal::Summary;
 use serde::Deserialize;
 
 use super::{Page, Problem, Shared, go_to_run, render};
-use crate::{flow::LESSON, show::glimpse};
+use crate::{flow::LESSON, show::one_line_preview};
 
 const MAX_LISTED: u32 = 200;
 

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use super::{Page, Problem, Shared, approvals, render};
 use crate::{
     App, Tools,
-    show::{Json, glimpse, readable},
+    show::{Json, one_line_preview, readable},
 };
 
 /// The setup of a run that is one call from the form.

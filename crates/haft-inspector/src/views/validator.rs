@@ -5,7 +5,7 @@ use std::sync::Arc;
 use askama::Template;
 use axum::{Form, extract::State};
 use haft::{ToolCall, ToolResult, Value, provider::Api};
-use haft_diagnose::{Error, Finding, Listed, lint::lint, locate, rehearse};
+use haft_diagnose::{Error, Finding, Listed, dry_run, lint::lint, locate};
 use serde::Deserialize;
 
 use super::{Page, Shared, render};
@@ -79,7 +79,7 @@ async fn outcome(input: &Input) -> Result<Outcome, Error> {
         Some((api, Json::new(&body["tools"][0])))
     };
     let trial = match &chosen {
-        Some(tool) => Some(rehearse(tool, ToolCall::parse(&tool.name, &input.arguments)).await),
+        Some(tool) => Some(dry_run(tool, ToolCall::parse(&tool.name, &input.arguments)).await),
         None => None,
     };
     let is_usable = trial.as_ref().is_some_and(Result::is_ok);

@@ -267,7 +267,7 @@ impl Endpoint {
             (Self::Http { url, .. }, _) => {
                 reason.replace(url.as_str(), &haft::http::without_credentials(url.as_str()))
             }
-            (_, Some(program)) => format!("{reason}. {}", program.last_words().await),
+            (_, Some(program)) => format!("{reason}. {}", program.stderr_tail().await),
             _ => reason,
         }
     }

@@ -57,7 +57,7 @@ impl Service {
     }
 
     /// How it ended, if it did, and the last lines of its standard error.
-    pub async fn last_words(&mut self) -> String {
+    pub async fn stderr_tail(&mut self) -> String {
         let status = tokio::time::timeout(DRAIN, self.child.wait()).await.ok().and_then(Result::ok);
         if status.is_some() && !self.draining.is_finished() {
             let _ = tokio::time::timeout(DRAIN, &mut self.draining).await;

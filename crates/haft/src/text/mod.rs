@@ -30,7 +30,7 @@ pub fn shorten(text: &str, limit: usize) -> String {
 }
 
 /// The start of a text, on one line and with nothing hidden in it.
-pub fn glimpse(text: &str, characters: usize) -> String {
+pub fn one_line_preview(text: &str, characters: usize) -> String {
     let start = shorten(text.trim(), characters);
     visible(&start.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned()
 }

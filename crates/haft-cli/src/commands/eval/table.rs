@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use haft_diagnose::eval::{Confusion, Report, Side, Trial, Verdict};
 
-use crate::terminal::{BOLD, DIM, ERROR, SUCCESS, glimpse};
+use crate::terminal::{BOLD, DIM, ERROR, SUCCESS, one_line_preview};
 
 /// `--json` and the inspector have them all.
 const MAX_LISTED: usize = 20;
@@ -16,7 +16,8 @@ pub fn render(Report { sides, comparison, .. }: &Report) -> String {
             .map(|side| format!("  {:>1$}", cell(side), side.name.chars().count().max(6)));
         format!("{label:17}{}\n", cells.collect::<String>())
     };
-    let mut text = format!("{BOLD}{}{BOLD:#}", row("", &|side| glimpse(&side.name, usize::MAX)));
+    let mut text =
+        format!("{BOLD}{}{BOLD:#}", row("", &|side| one_line_preview(&side.name, usize::MAX)));
     text.extend(
         Verdict::ALL
             .map(|verdict| row(&verdict.to_string(), &|side| side.count(verdict).to_string())),
@@ -28,15 +29,19 @@ pub fn render(Report { sides, comparison, .. }: &Report) -> String {
     text += &format!("{BOLD}{}{BOLD:#}", row("pass rate", &rate));
 
     for side in sides {
-        let name = glimpse(&side.name, usize::MAX);
+        let name = one_line_preview(&side.name, usize::MAX);
         let confusion = |Confusion { expected, called, times }: &Confusion| {
-            format!("{times} × {} in place of {}", glimpse(called, 80), glimpse(expected, 80))
+            format!(
+                "{times} × {} in place of {}",
+                one_line_preview(called, 80),
+                one_line_preview(expected, 80)
+            )
         };
         text +=
             &section(&format!("Confused tools in {name}"), side.confusions.iter().map(confusion));
         let failures = side.trials.iter().filter(|trial| trial.verdict == Verdict::Failed);
         let reasons: indexmap::IndexSet<_> =
-            failures.map(|trial| glimpse(&trial.text, 200)).collect();
+            failures.map(|trial| one_line_preview(&trial.text, 200)).collect();
         text += &section(&format!("Provider failures in {name}"), reasons.into_iter());
     }
     let (Some(comparison), [_, second]) = (comparison, sides.as_slice()) else {
@@ -74,7 +79,7 @@ pub fn render(Report { sides, comparison, .. }: &Report) -> String {
     });
     text + &section("Changed cases", changes)
         + "\n"
-        + &comparison.summary(&glimpse(&second.name, usize::MAX))
+        + &comparison.summary(&one_line_preview(&second.name, usize::MAX))
         + "\n"
 }
 
@@ -91,14 +96,14 @@ fn section(title: &str, lines: impl Iterator<Item = String>) -> String {
 }
 
 fn heading(trial: &Trial) -> String {
-    format!("{}: {}", glimpse(&trial.case, 60), glimpse(&trial.prompt, 90))
+    format!("{}: {}", one_line_preview(&trial.case, 60), one_line_preview(&trial.prompt, 90))
 }
 
 fn outcome(trial: &Trial) -> String {
     let calls: Vec<_> =
         trial.calls.iter().map(|call| format!("{} {}", call.name, call.arguments)).collect();
     let did = if calls.is_empty() { trial.text.clone() } else { calls.join(", ") };
-    format!("{} {DIM}{}{DIM:#}", trial.verdict, glimpse(&did, 90))
+    format!("{} {DIM}{}{DIM:#}", trial.verdict, one_line_preview(&did, 90))
 }
 
 fn expected(trial: &Trial) -> String {
@@ -107,5 +112,5 @@ fn expected(trial: &Trial) -> String {
         .map(|call| format!("{} {}", call["name"].as_str().unwrap_or_default(), call["arguments"]))
         .collect();
     let calls = if calls.is_empty() { "no call".into() } else { calls.join(", ") };
-    format!("expected {DIM}{}{DIM:#}", glimpse(&calls, 160))
+    format!("expected {DIM}{}{DIM:#}", one_line_preview(&calls, 160))
 }

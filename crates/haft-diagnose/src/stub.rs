@@ -3,23 +3,23 @@
 use haft::{BuildError, Definition, Effect, Search, Session, Tool, ToolCall, ToolResult, Toolbox};
 
 /// Each tool gives back the arguments that the real one would have got.
-pub fn inert<'a>(
+pub fn stub_toolbox<'a>(
     tools: impl IntoIterator<Item = &'a Definition>,
     search: Option<Search>,
 ) -> Result<Toolbox, BuildError> {
-    let stand_in = |tool: &Definition| {
+    let stub_tool = |tool: &Definition| {
         let mut tool = tool.clone();
         (tool.returns, tool.cache, tool.max_output) = (None, None, usize::MAX);
         Tool::from_definition(tool, |arguments, _| async { Ok(arguments) })
             .effect(Effect::Read)
             .outbound(false)
     };
-    let builder = Toolbox::builder().tools(tools.into_iter().map(stand_in));
+    let builder = Toolbox::builder().tools(tools.into_iter().map(stub_tool));
     search.into_iter().fold(builder, |builder, search| builder.search(search)).build()
 }
 
 /// What the gate makes of a call: the error that a model would get, or else the arguments that
 /// the tool would.
-pub async fn rehearse(tool: &Definition, call: ToolCall) -> Result<ToolResult, BuildError> {
-    Ok(inert([tool], None)?.execute([call], &mut Session::default()).await.remove(0))
+pub async fn dry_run(tool: &Definition, call: ToolCall) -> Result<ToolResult, BuildError> {
+    Ok(stub_toolbox([tool], None)?.execute([call], &mut Session::default()).await.remove(0))
 }

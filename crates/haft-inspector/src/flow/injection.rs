@@ -1,7 +1,7 @@
 //! The moment of a flow at which a fault can be injected.
 
 use haft::Run;
-use haft_diagnose::inject::Scene;
+use haft_diagnose::inject::InjectionPoint;
 
 use super::{Flow, Kind, Step};
 
@@ -14,7 +14,7 @@ impl Flow {
             .or_else(|| (0..self.turns.len()).rfind(has_calls))
     }
 
-    pub fn scene(&self, turn: usize) -> Option<Scene> {
+    pub fn injection_point(&self, turn: usize) -> Option<InjectionPoint> {
         let call = &self.calls[self.turns[turn].calls.start];
         let mut run = match &self.run {
             Some(run) => {
@@ -29,7 +29,7 @@ impl Flow {
         }
         let result =
             call.result.clone().filter(|_| !call.is_error).unwrap_or("(The tool's result.)".into());
-        Some(Scene {
+        Some(InjectionPoint {
             run,
             call: call.made.clone(),
             result,
