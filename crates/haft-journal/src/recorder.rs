@@ -1,14 +1,12 @@
 //! Stores many short runs, such as a server's calls, without making reads wait.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use haft::{
     Run, Secrets, StopReason, Value, async_trait,
     journal::{Durability, Journal, JournalError},
 };
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{Store, Writer};
@@ -89,14 +87,14 @@ impl Shared {
                     self.store.archive(&runs, &self.setup, self.secrets.clone()).await
             {
                 let failure = format!("{} earlier calls could not be stored: {error}", runs.len());
-                *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(failure);
+                *self.failure.lock() = Some(failure);
             }
             reports.into_iter().for_each(|report| _ = report.send(()));
         }
     }
 
     fn take_failure(&self) -> Result<(), JournalError> {
-        let failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let failure = self.failure.lock().take();
         failure.map_or(Ok(()), |failure| Err(failure.into()))
     }
 }

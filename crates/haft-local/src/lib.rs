@@ -18,7 +18,7 @@ mod template;
 mod transformer;
 mod vocabulary;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 pub use error::Error;
 use generate::{Engine, Job, Piece};
@@ -26,6 +26,7 @@ use haft::{
     Model, async_trait,
     model::{Attempt, Delta, ModelError, ModelErrorKind, ModelInfo, Observer, Request, Response},
 };
+use parking_lot::Mutex;
 use source::Source;
 use tokio::sync::{OnceCell, mpsc};
 
@@ -64,8 +65,7 @@ impl Local {
         let job = Job::new(&request, DEFAULT_MAX_TOKENS);
         // If this future is dropped, the channel closes, and that stops the thread.
         let (sender, mut pieces) = mpsc::unbounded_channel();
-        let work =
-            move || engine.lock().unwrap_or_else(PoisonError::into_inner).generate(&job, &sender);
+        let work = move || engine.lock().generate(&job, &sender);
         let work = tokio::task::spawn_blocking(work);
         while let Some(piece) = pieces.recv().await {
             match piece {

@@ -1,14 +1,11 @@
 //! Loads a run, takes one step, and lets go of it.
 
-use std::{
-    convert::Infallible,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use haft::{Next, Run, StopReason};
 use haft_journal::{Prepared, Store};
 use indexmap::IndexMap;
+use parking_lot::{Mutex, MutexGuard};
 use temporalio_macros::activities;
 use temporalio_sdk::{
     ApplicationFailure,
@@ -167,7 +164,7 @@ impl Activities {
     }
 
     fn remembered(&self) -> MutexGuard<'_, IndexMap<String, (Run, Prepared)>> {
-        self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
+        self.remembered.lock()
     }
 }
 

@@ -9,7 +9,6 @@ use std::{
     borrow::Cow,
     fmt::Arguments,
     io::{self, IsTerminal, Write},
-    sync::{PoisonError, RwLock},
 };
 
 use anstyle::{AnsiColor, Style};
@@ -18,6 +17,7 @@ pub use findings::Findings;
 pub use haft::text::{one_line_preview, visible};
 use haft::{Secrets, Value};
 pub use input::read_line;
+use parking_lot::RwLock;
 pub use progress::Progress;
 
 pub const BOLD: Style = Style::new().bold();
@@ -30,11 +30,11 @@ static SECRETS: RwLock<Option<Secrets>> = RwLock::new(None);
 
 /// Masks these in all that is printed from now on.
 pub fn mask_output(secrets: Secrets) {
-    *SECRETS.write().unwrap_or_else(PoisonError::into_inner) = Some(secrets);
+    *SECRETS.write() = Some(secrets);
 }
 
 fn secrets() -> Secrets {
-    SECRETS.read().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or_default()
+    SECRETS.read().clone().unwrap_or_default()
 }
 
 /// Writes to standard error. Whatever came from outside must have gone through [`visible`].

@@ -2,13 +2,11 @@
 
 use std::{
     io::{self, IsTerminal},
-    sync::{
-        Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use haft::{Event, text::duration};
+use parking_lot::Mutex;
 
 use super::{BOLD, DIM, ERROR, SUCCESS, WARNING, one_line_preview, print, progress, visible};
 
@@ -81,7 +79,7 @@ impl Progress {
     }
 
     fn stream(&self, text: &str) {
-        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held = self.held.lock();
         *held += text;
         let Some(last) = text.rfind(|c: char| !c.is_ascii_graphic()) else { return };
         let end = held.len() - text.len() + text.ceil_char_boundary(last + 1);

@@ -1,12 +1,10 @@
 //! Asks the client's user whether a call may run.
 
-use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use haft::{Decision, Pending, Run, ToolCall, Value, json, text::visible};
 use indexmap::IndexMap;
+use parking_lot::{Mutex, MutexGuard};
 use rmcp::{
     ErrorData, RoleServer,
     model::{ElicitRequest, InputRequest, InputRequiredResult, InputResponses, ServerRequest},
@@ -106,7 +104,7 @@ impl Paused {
     }
 
     fn without_lapsed(&self) -> MutexGuard<'_, IndexMap<String, Waiting>> {
-        let mut paused = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut paused = self.0.lock();
         paused.retain(|_, waiting| waiting.since.elapsed() < PATIENCE);
         paused
     }

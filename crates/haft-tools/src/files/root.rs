@@ -3,11 +3,11 @@
 use std::{
     io::{self, ErrorKind},
     path::{Component, Path, PathBuf},
-    sync::Mutex,
 };
 
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
 use haft::{ToolError, text::quoted};
+use parking_lot::Mutex;
 use rustix::fs::OFlags;
 
 use crate::{

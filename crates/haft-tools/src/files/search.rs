@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
 };
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -11,6 +10,7 @@ use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
 use haft::{Context, ToolError, text::shorten};
 use ignore::{DirEntry, WalkBuilder, WalkState};
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -171,7 +171,7 @@ pub fn search(
                 .open_resolved(path, path)
                 .and_then(|file| searcher.search_reader(&matcher, file, sink));
             if total > 0 {
-                let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut first = first.lock();
                 first.total += total;
                 found.into_iter().for_each(|(number, line)| {
                     first.add(
@@ -183,6 +183,6 @@ pub fn search(
             if cancellation.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
         })
     });
-    let first = first.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let first = first.into_inner();
     Ok(report(first.total, first.lines.into_values().collect(), "No matches."))
 }

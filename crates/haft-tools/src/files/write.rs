@@ -3,7 +3,6 @@
 use std::{
     io::{self, ErrorKind, Read, Write},
     path::Path,
-    sync::PoisonError,
 };
 
 use cap_std::fs::{Metadata, MetadataExt};
@@ -109,7 +108,7 @@ fn rewrite(
     path: &Path,
     change: impl FnOnce(Option<&[u8]>) -> io::Result<String>,
 ) -> io::Result<usize> {
-    let _alone = root.writing.lock().unwrap_or_else(PoisonError::into_inner);
+    let _alone = root.writing.lock();
     let path = root.writable(path)?;
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(io::Error::other("it is a folder"));

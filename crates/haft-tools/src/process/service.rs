@@ -4,9 +4,10 @@ use std::{
     collections::VecDeque,
     io,
     process::{Command, Stdio},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use tokio::{
     io::AsyncReadExt,
     process::{Child, ChildStdin, ChildStdout},
@@ -35,7 +36,7 @@ impl Service {
         let draining = tokio::spawn(async move {
             let (Some(mut pipe), mut buffer) = (pipe, [0; 8192]) else { return };
             while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
-                let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut tail = tail.lock();
                 tail.extend(&buffer[..length]);
                 // By whole lines, because half a secret would escape masking.
                 while tail.len() > TAIL {
@@ -62,7 +63,7 @@ impl Service {
         if status.is_some() && !self.draining.is_finished() {
             let _ = tokio::time::timeout(DRAIN, &mut self.draining).await;
         }
-        let mut tail = self.stderr.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tail = self.stderr.lock();
         let status = status.map(|status| format!("It ended ({status}).\n")).unwrap_or_default();
         (status + &String::from_utf8_lossy(tail.make_contiguous())).trim().to_owned()
     }

@@ -1,11 +1,8 @@
 //! Read-only SQLite connections between calls. Opening one costs more than most queries.
 
-use std::{
-    os::unix::fs::MetadataExt,
-    path::Path,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{os::unix::fs::MetadataExt, path::Path};
 
+use parking_lot::{Mutex, MutexGuard};
 use rusqlite::Connection;
 
 const MAX_IDLE: usize = 16;
@@ -36,6 +33,6 @@ impl Idle {
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<(Version, Connection)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
