@@ -62,8 +62,8 @@ impl Handler {
             .with_incidental_state(request.peer.clone())
             .with_doubts(&self.doubts.lock());
         let is_untrusted = |tool: &Definition| tool.untrusted || tool.untrusted_definition;
-        let found =
-            self.server.toolbox.find_definition(|it| it.is_for(&self.caller) && is_untrusted(it));
+        let mut tools = self.server.toolbox.definitions();
+        let found = tools.find(|tool| tool.is_for(&self.caller) && is_untrusted(tool));
         if let Some(Definition { name, .. }) = found.as_deref() {
             run.mark_untrusted(format!("possibly text from `{name}`, which this client can call"));
         }

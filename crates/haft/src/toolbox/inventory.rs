@@ -142,9 +142,17 @@ impl Inventory {
         self.by_name.values().map(|compiled| &**compiled)
     }
 
-    /// Without the tools that only help to reach the others.
+    pub fn len(&self) -> usize {
+        self.by_name.len()
+    }
+
+    /// None for a tool that only helps to reach the others.
+    pub fn tool_at(&self, index: usize) -> Option<&Tool> {
+        Some(&self.by_name.get_index(index)?.1.tool).filter(|tool| !tool.auxiliary)
+    }
+
     pub fn tools(&self) -> impl Iterator<Item = &Tool> {
-        self.all().map(|compiled| &compiled.tool).filter(|tool| !tool.auxiliary)
+        (0..self.len()).filter_map(|index| self.tool_at(index))
     }
 
     pub fn catalog(&self) -> &Catalog {

@@ -55,19 +55,13 @@ impl Toolbox {
     /// Every tool, whoever may use it.
     pub fn definitions(&self) -> impl Iterator<Item = Arc<Definition>> + use<> {
         let inventory = self.0.tools.update();
-        let definitions: Vec<_> = inventory.tools().map(|tool| tool.definition.clone()).collect();
-        definitions.into_iter()
+        (0..inventory.len())
+            .filter_map(move |index| Some(inventory.tool_at(index)?.definition.clone()))
     }
 
     /// The tool of this name, whoever may use it.
     pub fn definition(&self, name: &str) -> Option<Arc<Definition>> {
         Some(self.0.tools.inventory().get(name)?.tool.definition.clone())
-    }
-
-    /// The first tool that fits, whoever may use it.
-    pub fn find_definition(&self, fits: impl Fn(&Definition) -> bool) -> Option<Arc<Definition>> {
-        let inventory = self.0.tools.update();
-        inventory.tools().find(|tool| fits(tool.definition())).map(|tool| tool.definition.clone())
     }
 
     /// Has each [`ToolSet`](crate::ToolSet) fetch its changes. An agent does so before each
@@ -108,8 +102,13 @@ impl Toolbox {
 
     /// The calls that these stand for, unless those are the same.
     pub(crate) fn resolve_all(&self, calls: &[Arc<ToolCall>]) -> Option<Arc<[Arc<ToolCall>]>> {
-        let any_differs = calls.iter().any(|call| self.0.tools.set.resolve(call).is_some());
-        any_differs.then(|| calls.iter().map(|call| self.resolve(call)).collect())
+        let mut resolved: Option<Vec<_>> = None;
+        for (index, call) in calls.iter().enumerate() {
+            if let Some(inner) = self.0.tools.set.resolve(call) {
+                resolved.get_or_insert_with(|| calls.to_vec())[index] = Arc::new(inner);
+            }
+        }
+        resolved.map(Into::into)
     }
 }
 

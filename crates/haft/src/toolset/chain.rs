@@ -23,8 +23,7 @@ impl Chain {
 #[async_trait]
 impl ToolSet for Chain {
     fn tools(&self) -> Arc<[Tool]> {
-        let lists: Vec<_> = self.sets.iter().map(|set| set.tools()).collect();
-        self.derived.get(&lists, || lists.concat().into())
+        self.derived.get(self.sets.iter().map(|set| set.tools()), |lists| lists.concat().into())
     }
 
     async fn refresh(&self) {

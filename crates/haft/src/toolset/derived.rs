@@ -15,15 +15,20 @@ type Tools = Arc<[Tool]>;
 pub struct Derived(Mutex<Option<(Vec<Tools>, Tools)>>);
 
 impl Derived {
-    pub fn get(&self, sources: &[Tools], make: impl FnOnce() -> Tools) -> Tools {
+    pub fn get(
+        &self,
+        sources: impl Iterator<Item = Tools> + Clone,
+        make: impl FnOnce(&[Tools]) -> Tools,
+    ) -> Tools {
         let mut latest = self.0.lock();
         if let Some((known, tools)) = &*latest
-            && known.iter().zip(sources).all(|(known, source)| Arc::ptr_eq(known, source))
+            && known.iter().zip(sources.clone()).all(|(known, source)| Arc::ptr_eq(known, &source))
         {
             return tools.clone();
         }
-        let tools = make();
-        *latest = Some((sources.to_vec(), tools.clone()));
+        let sources: Vec<_> = sources.collect();
+        let tools = make(&sources);
+        *latest = Some((sources, tools.clone()));
         tools
     }
 }
@@ -37,8 +42,9 @@ pub struct Mapped<S, F> {
 #[async_trait]
 impl<S: ToolSet, F: Fn(Tool) -> Option<Tool> + Send + Sync + 'static> ToolSet for Mapped<S, F> {
     fn tools(&self) -> Tools {
-        let inner = [self.inner.tools()];
-        self.derived.get(&inner, || inner[0].iter().cloned().filter_map(&self.change).collect())
+        self.derived.get(std::iter::once(self.inner.tools()), |inner| {
+            inner[0].iter().cloned().filter_map(&self.change).collect()
+        })
     }
 
     async fn refresh(&self) {

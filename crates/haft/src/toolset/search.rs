@@ -62,8 +62,8 @@ impl<S: ToolSet> Searchable<S> {
 #[async_trait]
 impl<S: ToolSet> ToolSet for Searchable<S> {
     fn tools(&self) -> Arc<[Tool]> {
-        let inner = self.inner.tools();
-        self.derived.get(std::slice::from_ref(&inner), || {
+        self.derived.get(std::iter::once(self.inner.tools()), |sources| {
+            let inner = &sources[0];
             if !exceeds(self.threshold, inner.iter()) {
                 return inner.clone();
             }
