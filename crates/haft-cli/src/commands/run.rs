@@ -103,7 +103,7 @@ pub async fn resume(
 
 pub async fn cancel(store: &Store, id: &str) -> Result {
     let id = store.find(id).await?;
-    if store.setup(&id).await?.get("temporal").is_some() {
+    if Setup::load(store, &id).await.is_ok_and(|setup| setup.is_on_temporal()) {
         return temporal::cancel(store, &id).await;
     }
     match store.cancel(&id).await {
