@@ -108,6 +108,9 @@ pub enum Command {
         /// Print the very bytes of the run's Nth request, counting retries
         #[arg(long, value_name = "N", conflicts_with = "dialect")]
         request: Option<NonZeroUsize>,
+        /// Print the run's last turn as a case for `haft eval`
+        #[arg(long, conflicts_with_all = ["dialect", "request"])]
+        case: bool,
     },
     /// Delete stored runs
     Delete {

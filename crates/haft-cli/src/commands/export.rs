@@ -3,7 +3,10 @@
 use std::num::NonZeroUsize;
 
 use haft::{Run, provider::Api};
-use haft_diagnose::check::{dialect_of, request_of};
+use haft_diagnose::{
+    check::{dialect_of, request_of},
+    eval::case_of,
+};
 use haft_journal::Store;
 use haft_manifest::Setup;
 
@@ -23,6 +26,12 @@ pub async fn export(
         Some(number) => terminal::print_data(&sent_body(&run, number.get())?)?,
         None => terminal::print_data(&visible(&next_body(store, &run, dialect).await?))?,
     }
+    Ok(Exit::Done)
+}
+
+pub async fn export_case(store: &Store, id: &str) -> Result {
+    let run = store.load(&store.find(id).await?).await?;
+    terminal::print_json(case_of(&run).map_err(Failure::failed)?)?;
     Ok(Exit::Done)
 }
 

@@ -60,7 +60,10 @@ pub async fn execute(command: Command) -> Result {
         Command::Show { run, format } => {
             with_store(async |store| stored::show(store, &run, format).await).await
         }
-        Command::Export { run, dialect, request } => {
+        Command::Export { run, case: true, .. } => {
+            with_store(async |store| export::export_case(store, &run).await).await
+        }
+        Command::Export { run, dialect, request, case: false } => {
             with_store(async |store| export::export(store, &run, dialect, request).await).await
         }
         Command::Delete { runs, older_than } => {

@@ -57,6 +57,7 @@ impl Question {
         let expect = calls.into_iter().flatten().map(|(name, arguments)| Expected {
             name,
             arguments,
+            result: None,
             is_bfcl: true,
         });
         let tool = |Function { name, description, mut parameters }| {
@@ -64,7 +65,14 @@ impl Question {
             Definition::new(name, description, Effect::Read, parameters)
         };
         let tools = Some(function.into_iter().map(tool).collect());
-        Ok(Case { system: by("system"), prompt: by("user"), expect: expect.collect(), tools, id })
+        Ok(Case {
+            system: by("system"),
+            prompt: by("user"),
+            expect: expect.collect(),
+            tools,
+            id,
+            ..Case::default()
+        })
     }
 }
 

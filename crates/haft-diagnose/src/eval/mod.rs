@@ -5,11 +5,14 @@
 
 mod bfcl;
 mod case;
+mod chain;
+mod of_run;
 mod report;
 mod subject;
 mod verdict;
 
-pub use case::{Case, Expected, read_cases};
+pub use case::{AnswerCheck, Case, Expected, read_cases};
+pub use of_run::case_of;
 pub use report::{Change, Comparison, Confusion, Report, Side};
 pub use subject::Subject;
 pub use verdict::{Call, Trial, Verdict};

@@ -3,14 +3,11 @@
 use std::sync::Arc;
 
 use haft::{
-    Agent, AgentBuilder, BuildError, Caller, Definition, Model, Next, Run, Search, Stop,
-    StopReason, ToolCall, ToolResult, Toolbox, Value,
-    run::{Entry, Record, Rejection},
-    schema,
+    Agent, AgentBuilder, BuildError, Caller, Definition, Model, Search, Toolbox, schema,
     text::{near_names, quoted},
 };
 
-use super::{Call, Case, Trial, Verdict};
+use super::{Case, Trial, Verdict, chain};
 use crate::{Error, stub::stub_toolbox};
 
 /// How often a model may search before it must call or answer.
@@ -71,7 +68,7 @@ impl Subject {
         };
         let all: Vec<_> = self.toolbox.definitions().collect();
         let tools = || all.iter().filter(|tool| tool.is_for(&self.caller));
-        for call in case.expect.iter().filter(|_| case.tools.is_none()) {
+        for call in case.rounds().flatten().filter(|_| case.tools.is_none()) {
             let Some(tool) = tools().find(|tool| tool.name == call.name) else {
                 return refuse(
                     &call.name,
@@ -92,59 +89,14 @@ impl Subject {
         Ok(())
     }
 
-    /// Asks once, and judges the first reply that does more than search.
+    /// Follows a case until a reply is wrong, or all that it expects has come.
     pub async fn try_case(&self, case: &Case) -> Trial {
-        let failed =
-            |why: String| Trial { verdict: Verdict::Failed, ..case.judge(Vec::new(), why) };
-        let agent = match self.agent(case) {
-            Ok(agent) => agent,
-            Err(error) => return failed(error.to_string()),
-        };
-        let mut run = Run::new(self.caller.clone());
-        run.prompt(&case.prompt);
-        let is_search = |call: &ToolCall| {
-            call.name == Search::TOOL
-                && agent.toolbox().definitions().all(|tool| tool.name != call.name)
-        };
-        let calls = loop {
-            let stop = agent.drive(&mut run).step().await;
-            let made = run.calls().filter(|(_, call, _)| !is_search(call));
-            let calls: Vec<_> =
-                made.filter_map(|(_, call, result)| Some(seen(call, result?))).collect();
-            match stop.map(|stop| (stop.reason, stop)) {
-                _ if !calls.is_empty() && !matches!(agent.next(&run), Next::Reads(_)) => {
-                    break calls;
-                }
-                Some((
-                    StopReason::ProviderError | StopReason::ContextFull | StopReason::SetupError,
-                    stop,
-                )) => return failed(stop.to_string()),
-                Some((_, stop)) if botched_a_call(&stop) => {
-                    let verdict = if case.expect.is_empty() {
-                        Verdict::NeedlessCall
-                    } else {
-                        Verdict::InvalidArguments
-                    };
-                    return Trial { verdict, ..case.judge(calls, stop.detail) };
-                }
-                // Nobody can tell whether a call would have followed.
-                Some((StopReason::MaxTokens, stop)) if was_retried(&run) => {
-                    return failed(stop.to_string());
-                }
-                // It only ever searched.
-                Some((StopReason::MaxRounds | StopReason::MaxRepeats, stop))
-                    if case.expect.is_empty() =>
-                {
-                    return Trial {
-                        verdict: Verdict::NeedlessCall,
-                        ..case.judge(calls, stop.detail)
-                    };
-                }
-                Some(_) => break calls,
-                None => {}
+        match self.agent(case) {
+            Ok(agent) => chain::follow(case, agent, &self.caller).await,
+            Err(error) => {
+                Trial { verdict: Verdict::Failed, ..case.judge(Vec::new(), error.to_string()) }
             }
-        };
-        case.judge(calls, run.text())
+        }
     }
 
     fn agent(&self, case: &Case) -> Result<Agent, BuildError> {
@@ -159,45 +111,4 @@ impl Subject {
             .max_rounds(MAX_SEARCHES + 1);
         (self.settings)(agent).build()
     }
-}
-
-fn seen(call: &ToolCall, result: &ToolResult) -> Call {
-    let name = call.name.clone();
-    match serde_json::from_str(&result.text()) {
-        Ok(mut arguments @ Value::Object(_)) if !result.is_error() => {
-            remove_defaults(&mut arguments, &call.arguments);
-            Call { name, arguments, refusal: None }
-        }
-        _ => Call { name, arguments: call.arguments.clone(), refusal: Some(result.text().into()) },
-    }
-}
-
-/// A default is not the model's choice.
-fn remove_defaults(repaired: &mut Value, given: &Value) {
-    match (repaired, given) {
-        (Value::Object(fields), Value::Object(_)) => fields.retain(|key, field| {
-            remove_defaults(field, &given[key]);
-            !given[key].is_null()
-        }),
-        (Value::Array(items), Value::Array(given)) => {
-            items.iter_mut().zip(given).for_each(|(item, given)| remove_defaults(item, given))
-        }
-        // The gate decodes what came as JSON text.
-        (repaired, Value::String(json)) if !repaired.is_string() => {
-            serde_json::from_str(json).iter().for_each(|given| remove_defaults(repaired, given))
-        }
-        _ => {}
-    }
-}
-
-/// Whether the model tried to call, and wrote nothing that could be read as a call.
-fn botched_a_call(stop: &Stop) -> bool {
-    stop.reason == StopReason::InvalidOutput || stop.rejection == Some(Rejection::CutOffInCall)
-}
-
-/// Whether a reply was cut off where it could not be read as an answer.
-fn was_retried(run: &Run) -> bool {
-    let raised =
-        |entry: &Entry| matches!(entry.record, Record::Discarded { raised_budget: Some(_), .. });
-    run.entries().iter().any(raised)
 }

@@ -23,19 +23,22 @@ pub enum Verdict {
     InvalidArguments,
     /// The tools were right and the arguments valid, but not the expected ones.
     WrongArguments,
+    /// The calls were right, and the answer was not.
+    WrongAnswer,
     /// The provider failed, so nothing is known.
     Failed,
 }
 
 impl Verdict {
     /// Every verdict.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Right,
         Self::WrongTool,
         Self::MissingCall,
         Self::NeedlessCall,
         Self::InvalidArguments,
         Self::WrongArguments,
+        Self::WrongAnswer,
         Self::Failed,
     ];
 }
@@ -50,6 +53,7 @@ impl fmt::Display for Verdict {
                 "needless call",
                 "invalid arguments",
                 "wrong arguments",
+                "wrong answer",
                 "provider failed",
             ][*self as usize],
         )
@@ -78,10 +82,16 @@ pub struct Trial {
     pub prompt: String,
     /// How the model did.
     pub verdict: Verdict,
-    /// The right calls, with the values that each argument may have.
+    /// The right calls of the replies before the one that settled the verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Vec<Call>>,
+    /// The right calls of that reply, with the values that each argument may have.
     #[serde(default)]
     pub expected: Value,
-    /// The calls of its reply.
+    /// What the answer should have been, if it was wrong.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_answer: Option<String>,
+    /// The calls that the reply made.
     pub calls: Vec<Call>,
     /// Each expected tool that was left out, with the one that was called in its place.
     pub confused: Vec<(String, String)>,
@@ -90,11 +100,15 @@ pub struct Trial {
 }
 
 impl Case {
-    /// Judges the calls of a reply.
+    /// Judges the calls of a first reply.
     pub fn judge(&self, calls: Vec<Call>, text: String) -> Trial {
-        let (mut missing, mut extra): (Vec<_>, Vec<_>) =
-            (Vec::new(), calls.iter().map(|call| &call.name).collect());
-        for Expected { name, .. } in &self.expect {
+        self.judge_round(&self.expect, calls, text)
+    }
+
+    pub(super) fn judge_round(&self, expect: &[Expected], calls: Vec<Call>, text: String) -> Trial {
+        let mut missing = Vec::new();
+        let mut extra: Vec<_> = calls.iter().map(|call| &call.name).collect();
+        for Expected { name, .. } in expect {
             match extra.iter().position(|made| *made == name) {
                 Some(at) => _ = extra.remove(at),
                 None => missing.push(name),
@@ -105,45 +119,52 @@ impl Case {
             (false, true) => Verdict::MissingCall,
             (true, false) => Verdict::NeedlessCall,
             _ if calls.iter().any(|call| call.refusal.is_some()) => Verdict::InvalidArguments,
-            _ if self.can_match(&calls) => Verdict::Right,
+            _ if pair_up(expect, &calls).is_some() => Verdict::Right,
             _ => Verdict::WrongArguments,
         };
         let confused = missing.into_iter().cloned().zip(extra.into_iter().cloned()).collect();
         Trial {
             case: self.id.clone(),
             prompt: self.prompt.clone(),
-            expected: haft::json!(self.expect),
+            earlier: Vec::new(),
+            expected: haft::json!(expect),
+            expected_answer: None,
             verdict,
             calls,
             confused,
             text,
         }
     }
+}
 
-    /// Whether each expected call can have a call of its own. Taking the first that fits could
-    /// use up the only one that fits another.
-    fn can_match(&self, calls: &[Call]) -> bool {
-        let mut owners = vec![None; calls.len()];
-        (0..self.expect.len())
-            .all(|expected| self.claim(expected, calls, &mut owners, &mut vec![false; calls.len()]))
+/// For each call, the position of an expected one of its own. Taking the first that fits could
+/// use up the only one that fits another.
+pub(super) fn pair_up(expect: &[Expected], calls: &[Call]) -> Option<Vec<usize>> {
+    let mut owners = vec![None; expect.len()];
+    for call in 0..calls.len() {
+        if !claim(call, calls, expect, &mut owners, &mut vec![false; expect.len()]) {
+            return None;
+        }
     }
+    (0..calls.len()).map(|call| owners.iter().position(|owner| *owner == Some(call))).collect()
+}
 
-    fn claim(
-        &self,
-        expected: usize,
-        calls: &[Call],
-        owners: &mut [Option<usize>],
-        tried: &mut [bool],
-    ) -> bool {
-        (0..calls.len()).any(|at| {
-            let fits = !tried[at] && self.expect[expected].accepts(&calls[at]);
-            tried[at] |= fits;
-            let is_free =
-                fits && owners[at].is_none_or(|owner| self.claim(owner, calls, owners, tried));
-            if is_free {
-                owners[at] = Some(expected);
-            }
-            is_free
-        })
+fn claim(
+    call: usize,
+    calls: &[Call],
+    expect: &[Expected],
+    owners: &mut [Option<usize>],
+    tried: &mut [bool],
+) -> bool {
+    for (at, expected) in expect.iter().enumerate() {
+        if tried[at] || calls[call].refusal.is_some() || !expected.accepts(&calls[call]) {
+            continue;
+        }
+        tried[at] = true;
+        if owners[at].is_none_or(|owner| claim(owner, calls, expect, owners, tried)) {
+            owners[at] = Some(call);
+            return true;
+        }
     }
+    false
 }

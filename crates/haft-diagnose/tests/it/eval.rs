@@ -1,13 +1,13 @@
 //! Judging replies, and comparing two subjects.
 
 use haft::{
-    Definition, Effect, Search, Value, json,
+    Agent, Definition, Effect, Run, Search, Tool, Value, json,
     model::{Finish, Response, Scripted},
 };
 use haft_diagnose::eval::{
     Call, Case, Report, Subject,
     Verdict::{self, *},
-    read_cases,
+    case_of, read_cases,
 };
 use haft_testkit::assert_has;
 
@@ -132,4 +132,100 @@ fn a_difference_is_weighed_by_case_and_failures_stay_out() {
 
     let report = compare(&[(Failed, Right, 9), (Right, Right, 1)], 1);
     assert_eq!((report.sides[0].pass_rate, report.comparison.unwrap().changed.len()), (1.0, 0));
+}
+
+fn shop() -> [Tool; 2] {
+    let schema = json!({"properties": {"order": {"type": "string"}, "cents": {"type": "integer"}}});
+    [("get_order", json!({"cents": 1250})), ("refund", json!("Refunded."))].map(|(name, result)| {
+        Tool::new(name, "", Effect::Read, schema.clone(), move |_, _| {
+            std::future::ready(Ok(result.clone()))
+        })
+    })
+}
+
+async fn follow(case: &Value, script: Vec<Response>) -> (haft_diagnose::eval::Trial, String) {
+    let model = Scripted::new(script);
+    let tools = shop();
+    let subject =
+        Subject::new(model.clone(), "", tools.iter().map(Tool::definition), None).unwrap();
+    let case = read_cases(&case.to_string(), "").unwrap().remove(0);
+    subject.admit(&case).unwrap();
+    let trial = subject.try_case(&case).await;
+    (trial, json!(model.requests().last().unwrap().messages).to_string())
+}
+
+#[tokio::test]
+async fn a_chain_is_followed_with_the_cases_results_to_its_first_fault() {
+    let get = |order: &str| Response::call("get_order", json!({"order": order}));
+    let refund = |cents: u32| Response::call("refund", json!({"cents": cents}));
+    let both = || get("B").and_call("get_order", json!({"order": "A"}));
+    let case = json!({
+        "messages": [{"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Hello."}],
+        "prompt": "Refund A or B.",
+        "expect": [
+            {"name": "get_order", "arguments": {"order": "A"}, "result": {"cents": 700}},
+            {"name": "get_order", "arguments": {"order": "B"}, "error": "No such order."},
+        ],
+        "then": [{"name": "refund", "arguments": {"cents": 700}}],
+        "answer": {"contains": ["7", "refunded"], "omits": ["sorry"]},
+    });
+    let say = Response::text;
+    for (script, verdict, earlier) in [
+        (vec![both(), refund(700), say("Refunded $7.00.")], Right, 2),
+        (vec![get("A"), get("B"), refund(700), say("$7 refunded.")], Right, 3),
+        (vec![both(), refund(700), say("Refunded $17.")], WrongAnswer, 2),
+        (vec![both(), refund(700), say("Sorry. Refunded $7.")], WrongAnswer, 2),
+        (vec![both(), refund(700), refund(700)], NeedlessCall, 2),
+        (vec![both(), refund(70)], WrongArguments, 1),
+        (vec![both(), say("Refunded $7.")], MissingCall, 1),
+        (vec![both().and_call("refund", json!({"cents": 700}))], NeedlessCall, 0),
+        (vec![get("A"), get("A")], WrongArguments, 1),
+        (vec![both()], Failed, 1),
+    ] {
+        let (trial, _) = follow(&case, script).await;
+        assert_eq!((trial.verdict, trial.earlier.len()), (verdict, earlier), "{trial:?}");
+    }
+    let (_, sent) = follow(&case, vec![both(), refund(700), say("")]).await;
+    let places = ["I am Ada.", "Refund A or B.", "No such order.", r#"{\"cents\":700}"#, "Done."];
+    assert!(places.map(|text| sent.find(text).unwrap()).is_sorted(), "{sent}");
+}
+
+#[tokio::test]
+async fn a_run_becomes_a_case_that_the_same_replies_pass() {
+    let replies = |cents: u32, answer: &str| {
+        vec![
+            Response::call("get_order", json!({"order": "A"})),
+            Response::call("refund", json!({"cents": cents})),
+            Response::text(answer),
+        ]
+    };
+    let mut script = vec![Response::text("Hello."), Response::call("made_up", json!({}))];
+    script.extend(replies(1250, "1250 cents come back in 3 days."));
+    let agent = Agent::builder(Scripted::new(script)).tools(shop()).build().unwrap();
+    let mut run = Run::default();
+    for prompt in ["I am Ada.", "Refund A."] {
+        run.prompt(prompt);
+        agent.drive(&mut run).await;
+    }
+    let case = case_of(&run).unwrap();
+    assert_eq!(case["answer"], json!({"contains": ["1250"]}));
+    let (trial, sent) = follow(&case, replies(1250, "You get 1250 cents.")).await;
+    assert_eq!(trial.verdict, Right);
+    assert_has!(sent, "I am Ada.");
+    assert_eq!(follow(&case, replies(125, "")).await.0.verdict, WrongArguments);
+    assert_eq!(follow(&case, replies(1250, "Done.")).await.0.verdict, WrongAnswer);
+}
+
+#[test]
+fn a_chain_that_cannot_be_followed_is_refused() {
+    for (fields, reason) in [
+        (json!({"expect": [], "then": ["a"]}), "each round needs a call"),
+        (json!({"expect": {"name": "a", "result": 1, "error": "No."}}), "both a `result`"),
+        (json!({"expect": "a", "then": [{"nmae": "b"}]}), "in `then`: unknown field `nmae`"),
+        (json!({"expect": [], "messages": [{"role": "system", "content": "Hi."}]}), "`system`"),
+    ] {
+        let mut case = fields;
+        case["prompt"] = "Go.".into();
+        assert_has!(read_cases(&case.to_string(), "").unwrap_err(), reason);
+    }
 }

@@ -44,18 +44,9 @@ pub async fn eval(eval: Eval) -> Result {
     let turns = || (0..eval.repeats).flat_map(|_| 0..sides.len());
     let plan: Vec<_> =
         cases.iter().flat_map(|case| turns().map(move |side| (side, case))).collect();
-    let asked = |case: &Case| {
-        json!([
-            case.id,
-            case.system,
-            case.prompt,
-            case.expect,
-            case.tools.iter().flatten().map(Definition::shown).collect::<Value>()
-        ])
-    };
     let identity = json!([
         sides.iter().map(|side| &side.identity).collect::<Vec<_>>(),
-        cases.iter().map(asked).collect::<Value>(),
+        cases.iter().map(Case::identity).collect::<Value>(),
         eval.repeats
     ]);
     let mut unfinished = Unfinished::open(&identity, plan.len(), eval.fresh)?;

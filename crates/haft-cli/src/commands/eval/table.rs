@@ -103,7 +103,12 @@ fn outcome(trial: &Trial) -> String {
     let calls: Vec<_> =
         trial.calls.iter().map(|call| format!("{} {}", call.name, call.arguments)).collect();
     let did = if calls.is_empty() { trial.text.clone() } else { calls.join(", ") };
-    format!("{} {DIM}{}{DIM:#}", trial.verdict, one_line_preview(&did, 90))
+    let earlier: Vec<_> = trial.earlier.iter().flatten().map(|call| call.name.as_str()).collect();
+    let after = match earlier.as_slice() {
+        [] => String::new(),
+        names => format!(" after {}", one_line_preview(&names.join(", "), 60)),
+    };
+    format!("{}{after} {DIM}{}{DIM:#}", trial.verdict, one_line_preview(&did, 90))
 }
 
 fn expected(trial: &Trial) -> String {
@@ -111,6 +116,10 @@ fn expected(trial: &Trial) -> String {
     let calls: Vec<_> = calls
         .map(|call| format!("{} {}", call["name"].as_str().unwrap_or_default(), call["arguments"]))
         .collect();
-    let calls = if calls.is_empty() { "no call".into() } else { calls.join(", ") };
+    let calls = match &trial.expected_answer {
+        Some(answer) => answer.clone(),
+        None if calls.is_empty() => "no call".into(),
+        None => calls.join(", "),
+    };
     format!("expected {DIM}{}{DIM:#}", one_line_preview(&calls, 160))
 }
