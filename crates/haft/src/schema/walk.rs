@@ -76,10 +76,19 @@ fn each_below<'a>(schema: &'a Value, at: &mut String, visit: &mut impl FnMut(&st
     }
 }
 
-/// Follows a `$ref` that is a pointer into the same schema.
+/// Follows a `$ref` to a place in the same schema: a pointer, or an `$anchor`.
 pub fn resolve<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
-    let pointer = reference.as_str()?.strip_prefix('#')?;
-    root.pointer(&percent_decode_str(pointer).decode_utf8().ok()?)
+    let fragment = percent_decode_str(reference.as_str()?.strip_prefix('#')?).decode_utf8().ok()?;
+    if fragment.is_empty() || fragment.starts_with('/') {
+        return root.pointer(&fragment);
+    }
+    let mut anchored = None;
+    each(root, &mut |pointer, schema| {
+        if anchored.is_none() && schema.get("$anchor").is_some_and(|name| name == &*fragment) {
+            anchored = root.pointer(pointer);
+        }
+    });
+    anchored
 }
 
 pub fn list(value: &Value) -> &[Value] {

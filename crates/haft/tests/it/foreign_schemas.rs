@@ -123,3 +123,15 @@ async fn output_that_breaks_a_schema_is_an_error_only_if_the_schema_is_ones_own(
     assert_eq!(foreign.outcome, Outcome::Succeeded);
     assert_has!(foreign.text(), r#"{"n":"seven"}"#, "does not fit");
 }
+
+#[test]
+fn a_field_behind_an_anchor_is_repaired_like_any_other() {
+    let place =
+        json!({"$anchor": "place", "type": "object", "properties": {"floor": {"type": "integer"}}});
+    let schema = json!({"properties": {"to": {"$ref": "#place"}}, "$defs": {"a/b": place}});
+    let schema = haft::schema::Schema::new(schema).unwrap();
+    let mut arguments = json!({"to": {"floor": "3"}});
+    schema.accept(&mut arguments).unwrap();
+    assert_eq!(arguments, json!({"to": {"floor": 3}}));
+    assert!(schema.accept(&mut json!({"to": {"flor": 3}})).is_err());
+}
