@@ -76,6 +76,7 @@ on_both!(
     secrets_are_not_stored_and_come_back_only_unchanged,
     runs_are_listed_found_and_deleted,
     stored_size_is_linear,
+    stored_size_is_linear_when_a_wrapper_rewrites_the_history,
     a_copy_that_is_ahead_of_the_database_is_not_built_on,
     a_later_schema_or_a_damaged_run_is_refused,
     many_can_create_the_tables_at_once,
@@ -217,6 +218,49 @@ async fn stored_size_is_linear(database: Database) {
                 .sql(&format!("select entries from haft_entries where run = '{}'", run.id()))
                 .len(),
         );
+    }
+    assert!((9 * sizes[0]..11 * sizes[0]).contains(&sizes[1]), "{sizes:?}");
+}
+
+/// Sends the latest three messages, and a new note in place of each earlier one.
+struct Forgetful(Scripted);
+
+#[haft::async_trait]
+impl haft::Model for Forgetful {
+    fn name(&self) -> &str {
+        "forgetful"
+    }
+
+    async fn respond(
+        &self,
+        mut request: haft::model::Request,
+        observe: haft::model::Observer<'_>,
+    ) -> Result<Response, haft::model::ModelError> {
+        let (old, latest) = request.messages.split_at(request.messages.len().saturating_sub(3));
+        let notes =
+            (0..old.len()).map(|n| haft::Message::User([format!("Cut {n}.").into()].into()));
+        request.messages = notes.chain(latest.iter().cloned()).collect();
+        self.0.respond(request, observe).await
+    }
+}
+
+async fn stored_size_is_linear_when_a_wrapper_rewrites_the_history(database: Database) {
+    let store = database.open().await;
+    let mut sizes = Vec::new();
+    for turns in [20, 200] {
+        let model = Scripted::from_fn(|_| Ok(Response::text("x".repeat(500))));
+        let agent = Agent::builder(Forgetful(model)).build().unwrap();
+        let mut run = Run::default();
+        let mut journal = store.create(&run, &json!({}), Secrets::default()).await.unwrap();
+        for _ in 0..turns {
+            run.prompt("Go.");
+            agent.drive(&mut run).journal(&mut journal).await;
+        }
+        journal.close().await;
+        let select = format!("select entries from haft_entries where run = '{}'", run.id());
+        let stored = database.sql(&select);
+        assert_has!(stored, "Cut 30.");
+        sizes.push(stored.len());
     }
     assert!((9 * sizes[0]..11 * sizes[0]).contains(&sizes[1]), "{sizes:?}");
 }
