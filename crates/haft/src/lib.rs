@@ -44,8 +44,11 @@ mod quirks;
 pub mod run;
 pub mod schema;
 mod scope;
+// These two serve the other crates of Haft, and may change in any release.
+#[doc(hidden)]
 pub mod search;
 mod structured;
+#[doc(hidden)]
 pub mod text;
 mod tool;
 mod toolbox;
@@ -108,7 +111,7 @@ pub use schemars;
 pub use scope::{Caller, Scope, State};
 pub use serde_json::{Value, json};
 pub use structured::{OutputFault, OutputMode, OutputSchema};
-pub use text::Secrets;
+pub use text::{Secrets, SecretsError};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{
     Capture, Context, Definition, Effect, IntoTool, Output, Payload, Progress, Tool, ToolError,

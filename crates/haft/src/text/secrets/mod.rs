@@ -110,6 +110,7 @@ impl Secrets {
     }
 
     /// The text that [`conceal`](Self::conceal) replaced under this label.
+    #[doc(hidden)]
     pub fn reveal(&self, label: &str) -> Option<&str> {
         let secrets = self.finder.iter().flat_map(|finder| &finder.spellings);
         let mut all = secrets.chain(self.settings.as_deref().unwrap_or_default());
