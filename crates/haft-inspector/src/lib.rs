@@ -15,6 +15,7 @@ mod flow;
 mod guard;
 mod host;
 mod lesson;
+mod problem;
 mod show;
 mod views;
 

@@ -1,30 +1,13 @@
 //! Which model a run talks to, at which address, and with whose key.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc};
 
-use haft::{Model, Value, provider::Api, text::quoted};
+use haft::{Model, provider::Api, text::quoted};
 use serde::{Deserialize, Serialize};
 
 use crate::{Environment, Error, Project, RunOptions, error::Result};
 
 const LOCAL: &str = "local";
-
-/// What a manifest says about its model.
-#[derive(Clone, Default)]
-pub struct ModelSettings {
-    /// These two are as written, with any `${NAME}` unread, because runs store them.
-    pub name: Option<String>,
-    pub base_url: Option<String>,
-    pub api: Option<Api>,
-    pub api_key: Option<String>,
-    pub headers: Vec<(String, String)>,
-    pub request: serde_json::Map<String, Value>,
-    pub max_tokens: Option<u32>,
-    pub parallel_calls: Option<bool>,
-    pub retries: Option<u32>,
-    pub stall_timeout: Option<Duration>,
-    pub strict: Option<bool>,
-}
 
 /// Stored with each run. Text from the manifest is kept as written, with any `${NAME}` unread.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -173,6 +156,6 @@ fn choices() -> String {
     let providers = quoted(Api::ALL.map(|api| format!("{api}:")));
     format!(
         "Write one of {providers} or `{LOCAL}:` and then its name, as in `anthropic:claude-sonnet-5-6`. \
-         `{LOCAL}:HuggingFaceTB/SmolLM2-135M-Instruct` needs no key"
+         `{LOCAL}:ibm-granite/granite-4.0-350m` needs no key"
     )
 }

@@ -52,12 +52,12 @@ fn suggest_key(message: &str) -> Option<String> {
 }
 
 #[derive(Clone, Default)]
-pub struct Source {
+pub struct ManifestText {
     pub name: String,
     pub text: String,
 }
 
-impl Source {
+impl ManifestText {
     pub fn explain(&self, Fault { message, span }: Fault) -> String {
         // Only the line itself is shown, because its neighbour may hold a key.
         let place = span.filter(|_| !self.text.is_empty()).map(|span| {

@@ -7,9 +7,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
 
+pub use crate::values::Text;
 use crate::values::{AnyCase, Elements, Interval, Switch, Variables};
-
-pub type Text = Spanned<String>;
 
 /// Declares a table that also has the keys of [`Settings`]. Serde's `flatten` would accept
 /// unknown keys, and lose the places of known ones.

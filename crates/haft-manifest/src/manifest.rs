@@ -11,11 +11,12 @@ use toml::Spanned;
 
 use crate::{
     Environment, Error, Loader, Project,
-    connection::{ModelSettings, parse_model},
+    connection::parse_model,
     environment::{refuse_caller, shown, shown_json},
-    fault::{At, Fault, Source},
+    fault::{At, Fault, ManifestText},
     files, format,
     imported::Imported,
+    options::ModelSettings,
 };
 
 /// A manifest that has been parsed, with its variables read. Nothing has been started. The
@@ -48,7 +49,7 @@ impl Manifest {
         let text = files::read_text(path)?.replace("\r\n", "\n");
         // A list of servers is read later, and never quoted, since it holds keys.
         let text = if is_server_list(path) { String::new() } else { text };
-        let source = Source { name: path.display().to_string(), text };
+        let source = ManifestText { name: path.display().to_string(), text };
         let path = std::path::absolute(path).map_err(Error::invalid)?;
         let loader = Loader::new(path.parent().unwrap_or(&path).to_owned());
         let mut manifest = Self { loader, ..Self::default() };

@@ -7,17 +7,17 @@ use std::{
 
 use globset::Glob;
 use haft::{
-    Agent, BuildError, Caller, Limits, Search, Secrets, Tool, ToolSet, Toolbox, ToolboxBuilder,
+    BuildError, Caller, Limits, Search, Secrets, Tool, ToolSet, Toolbox, ToolboxBuilder,
     text::quoted,
 };
 use indexmap::IndexSet;
 
 use crate::{
-    Environment, Error, RunOptions, Setup,
-    connection::ModelSettings,
+    Environment, Error,
     error::Result,
-    fault::{Fault, Source, Span},
+    fault::{Fault, ManifestText, Span},
     format,
+    options::ModelSettings,
 };
 
 type Extension = dyn Fn(ToolboxBuilder) -> ToolboxBuilder + Send + Sync;
@@ -28,7 +28,7 @@ type Extension = dyn Fn(ToolboxBuilder) -> ToolboxBuilder + Send + Sync;
 pub struct Project {
     /// Absolute.
     pub(crate) path: Option<PathBuf>,
-    pub(crate) source: Source,
+    pub(crate) source: ManifestText,
     pub(crate) environment: Environment,
     pub(crate) model: ModelSettings,
     pub(crate) system: String,
@@ -52,7 +52,7 @@ impl Project {
     pub(crate) fn empty() -> Self {
         Self {
             path: None,
-            source: Source::default(),
+            source: ManifestText::default(),
             environment: Environment::default(),
             model: ModelSettings::default(),
             system: String::new(),
@@ -103,11 +103,6 @@ impl Project {
     /// The credentials in all that it has read, and the vendors' keys.
     pub fn secrets(&self) -> Result<Secrets> {
         Ok(self.environment.secrets()?)
-    }
-
-    /// An agent with the manifest's model, prompt, limits and tools. [`Setup`] takes options.
-    pub fn agent(&self) -> Result<Agent> {
-        Ok(Setup::new(self, RunOptions::default())?.prepare(self.clone())?.agent)
     }
 
     /// Its tools. Those that match `allow` need no approval, like those in the manifest's list.

@@ -9,28 +9,7 @@ use haft::{
 use haft_journal::{Prepared, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Manifest, Project, connection::Connection, error::Result};
-
-/// What one run has in place of its manifest's settings.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct RunOptions {
-    /// The model, as `PROVIDER:NAME`.
-    #[serde(skip)]
-    pub model: Option<String>,
-    /// The server's address. It is stored, so it cannot hold a password.
-    #[serde(skip)]
-    pub base_url: Option<String>,
-    /// Whether to ask for whole replies.
-    pub no_stream: bool,
-    /// The budget of each reply.
-    pub max_tokens: Option<u32>,
-    /// `auto`, `any`, `none` or a tool's name.
-    pub tool_choice: Option<String>,
-    /// The most replies with calls.
-    pub max_rounds: Option<u32>,
-}
+use crate::{Error, Manifest, Project, RunOptions, connection::Connection, error::Result};
 
 /// All that it takes to drive a run again. It is stored with the run, so it holds no secret, and
 /// later releases read it.
@@ -151,6 +130,13 @@ impl Setup {
             self.connection.base_url(api, &mut project.environment)?;
         }
         project.secrets()
+    }
+}
+
+impl Project {
+    /// An agent with the manifest's model, prompt, limits and tools. [`Setup`] takes options.
+    pub fn agent(&self) -> Result<Agent> {
+        Ok(Setup::new(self, RunOptions::default())?.prepare(self.clone())?.agent)
     }
 }
 

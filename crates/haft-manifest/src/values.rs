@@ -8,7 +8,7 @@ use serde::{
     de::{self, SeqAccess, Visitor, value::SeqAccessDeserializer},
 };
 
-use crate::format::Text;
+pub type Text = toml::Spanned<String>;
 
 pub const EFFECTS: &str = "\"read\" if it changes nothing, \"write\" if it does, or \"destructive\" if a person must approve each call";
 

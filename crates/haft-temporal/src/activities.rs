@@ -2,23 +2,36 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use haft::{Next, Run, StopReason};
+use haft::{Next, Run, StopReason, Value};
 use haft_journal::{Prepared, Store};
 use indexmap::IndexMap;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use temporalio_macros::activities;
 use temporalio_sdk::{
     ApplicationFailure,
     activities::{ActivityContext, ActivityError},
 };
 
-use crate::{Assignment, worker::Prepare, workflow::Position};
+use crate::Assignment;
 
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 /// How many workers may decline a step, in the hope that another can take it.
 const MAX_DECLINES: u32 = 8;
 /// How many runs stay in memory, so that a step reads only the records that are new.
 const MAX_REMEMBERED: usize = 256;
+
+pub(crate) type Prepare = dyn Fn(&Value) -> Result<Prepared, String> + Send + Sync;
+
+/// Where a run stands. This is all that Temporal is told.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Position {
+    pub run: String,
+    /// How many records the run has.
+    pub step: usize,
+    /// Unknown until a worker has looked.
+    pub next: Option<Next>,
+}
 
 pub struct Activities {
     store: Store,
@@ -81,7 +94,7 @@ impl Activities {
     }
 
     async fn step(&self, ctx: &ActivityContext, at: Position) -> Result<Position, ActivityError> {
-        let known = self.remembered().shift_remove(&at.run);
+        let known = self.remembered.lock().shift_remove(&at.run);
         let (mut known, prepared, assignment) = match known {
             Some((run, prepared)) => (Some(run), prepared, None),
             None => {
@@ -128,7 +141,7 @@ impl Activities {
         journal.close().await;
         let at = Position { step: run.entries().len(), next: Some(agent.next(&run)), ..at };
         if !matches!(at.next, Some(Next::Stop(_))) {
-            let mut remembered = self.remembered();
+            let mut remembered = self.remembered.lock();
             let excess = remembered.len().saturating_sub(MAX_REMEMBERED - 1);
             remembered.drain(..excess);
             remembered.insert(at.run.clone(), (run, prepared));
@@ -156,15 +169,11 @@ impl Activities {
         id: &str,
         stop: impl Fn(&mut Run),
     ) -> Result<(), ActivityError> {
-        self.remembered().shift_remove(id);
+        self.remembered.lock().shift_remove(id);
         match acquire_with_retry(&self.store, ctx, id, || self.store.stop_with(id, &stop)).await {
             Ok(()) | Err(haft_journal::Error::Ended { .. }) => Ok(()),
             Err(error) => Err(failure(ctx, error)),
         }
-    }
-
-    fn remembered(&self) -> MutexGuard<'_, IndexMap<String, (Run, Prepared)>> {
-        self.remembered.lock()
     }
 }
 

@@ -10,10 +10,7 @@ use temporalio_client::{
 };
 use temporalio_common::envconfig::load_client_config_profile;
 
-use crate::{
-    Assignment, Error,
-    workflow::{HaftRun, Position},
-};
+use crate::{Assignment, Error, activities::Position, workflow::HaftRun};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A workflow task does almost nothing, so one that takes this long went to a lost worker.

@@ -14,7 +14,7 @@ use temporalio_sdk::{
 
 use crate::{
     Error, Pool,
-    activities::{Activities, HEARTBEAT},
+    activities::{Activities, HEARTBEAT, Prepare},
     workflow::HaftRun,
 };
 
@@ -22,8 +22,6 @@ const DEFAULT_SLOTS: usize = 16;
 const WORKFLOW_SLOTS: usize = 100;
 /// How long the server waits for the worker that has a workflow in memory, which may be gone.
 const STICKY_TIMEOUT: Duration = Duration::from_secs(2);
-
-pub(crate) type Prepare = dyn Fn(&Value) -> Result<Prepared, String> + Send + Sync;
 
 /// Takes the steps of a pool's runs. Start any number, on any machines.
 #[must_use]

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use haft::{Next, StopReason};
-use serde::{Deserialize, Serialize};
 use temporalio_client::WorkflowHistory;
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
@@ -13,7 +12,10 @@ use temporalio_sdk::{
     workflow_replayer::{WorkflowReplayer, WorkflowReplayerOptions},
 };
 
-use crate::{Error, activities::Activities};
+use crate::{
+    Error,
+    activities::{Activities, Position},
+};
 
 /// A worker that is silent for this long is lost.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -21,16 +23,6 @@ const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
 const LONGEST_STEP: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// Far below the server's limits, so that replay after a lost worker is quick too.
 const MAX_EVENTS: u32 = 1000;
-
-/// Where a run stands. This is all that Temporal is told.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Position {
-    pub run: String,
-    /// How many records the run has.
-    pub step: usize,
-    /// Unknown until a worker has looked.
-    pub next: Option<Next>,
-}
 
 #[workflow]
 #[derive(Default)]

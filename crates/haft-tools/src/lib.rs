@@ -26,6 +26,7 @@ mod files;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(any(feature = "command", feature = "files"))]
+mod launcher;
 mod links;
 #[cfg(feature = "command")]
 mod process;

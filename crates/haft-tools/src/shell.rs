@@ -9,7 +9,8 @@ use haft::{Context, Effect, Output, Tool, ToolError, Value, json};
 
 use crate::{
     Error, Sandbox,
-    process::{Ended, Finished, Launcher, Streams, reports_a_kill},
+    launcher::Launcher,
+    process::{Ended, Finished, Streams, reports_a_kill},
     sandbox::Confinement,
 };
 

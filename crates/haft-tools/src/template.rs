@@ -38,17 +38,17 @@ pub(crate) struct Template(pub Vec<Piece>);
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Piece {
     Text(String),
-    Value(Source),
+    Value(Placeholder),
 }
 
 /// Where a placeholder's value comes from.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Source {
+pub(crate) enum Placeholder {
     Argument(String),
     CallerId,
 }
 
-impl Source {
+impl Placeholder {
     /// `written` is the placeholder with its marks, for the error.
     pub fn named(name: &str, written: &str, parameters: &Value) -> Result<Self, Error> {
         let known = parameter_names(parameters);
@@ -111,7 +111,7 @@ impl Template {
                 continue;
             }
             pieces.push(Piece::Text(std::mem::take(&mut plain) + before));
-            pieces.push(Piece::Value(Source::named(
+            pieces.push(Piece::Value(Placeholder::named(
                 &written[1..written.len() - 1],
                 written,
                 parameters,
@@ -157,7 +157,7 @@ impl Template {
         &self,
         arguments: &Value,
         caller: &Caller,
-        write: impl Fn(&mut String, &Source, &Value) -> Result<(), ToolError>,
+        write: impl Fn(&mut String, &Placeholder, &Value) -> Result<(), ToolError>,
     ) -> Result<Option<String>, ToolError> {
         let mut rendered = String::new();
         for piece in &self.0 {

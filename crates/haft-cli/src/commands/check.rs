@@ -49,7 +49,8 @@ pub async fn check(Check { input, fix, dialect, model, format }: Check) -> Resul
     if !fix {
         // Freeing a large conversation takes as long as checking it, and the process ends here.
         std::mem::forget(conversation);
-        return Ok(findings.print(format.json, false)?);
+        let has_errors = findings.print(format.json)? == Some(haft_diagnose::Severity::Error);
+        return Ok(if has_errors { Exit::Failed } else { Exit::Done });
     }
     terminal::print_data(conversation.repair(&text).trim_end())?;
     let left =

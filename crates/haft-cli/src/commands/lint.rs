@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use haft::{Value, provider::Api};
 use haft_diagnose::{
-    Error, Finding, Listed,
+    Error, Finding, Listed, Severity,
     lint::{self, Ignore, RULES, Rule},
     locate,
 };
@@ -41,7 +41,11 @@ pub async fn lint(
             false => linter.json(path)?,
         }
     }
-    Ok(linter.findings.print(format.json, linter.deny_warnings)?)
+    Ok(match linter.findings.print(format.json)? {
+        Some(Severity::Error) => Exit::Failed,
+        Some(Severity::Warning) if linter.deny_warnings => Exit::Failed,
+        _ => Exit::Done,
+    })
 }
 
 impl Linter {

@@ -6,7 +6,6 @@ use haft_diagnose::{Finding, Severity};
 use serde::Serialize;
 
 use super::{BOLD, DIM, ERROR, WARNING, print, print_data, progress, visible};
-use crate::failure::Exit;
 
 /// How much of a long line is shown before and from the place, in bytes.
 const BEFORE: usize = 60;
@@ -75,7 +74,8 @@ impl Findings {
     }
 
     /// Prints them, then their numbers, and says how the command ends.
-    pub fn print(&self, json: bool, deny_warnings: bool) -> io::Result<Exit> {
+    /// Returns the worst severity among them.
+    pub fn print(&self, json: bool) -> io::Result<Option<Severity>> {
         let (errors, warnings) = (self.count(Severity::Error), self.count(Severity::Warning));
         if json {
             print_data(&visible(&serde_json::to_string(&self.0)?))?;
@@ -88,7 +88,11 @@ impl Findings {
                 plural(warnings)
             ));
         }
-        Ok(if errors > 0 || deny_warnings && warnings > 0 { Exit::Failed } else { Exit::Done })
+        Ok(match (errors, warnings) {
+            (0, 0) => None,
+            (0, _) => Some(Severity::Warning),
+            _ => Some(Severity::Error),
+        })
     }
 }
 

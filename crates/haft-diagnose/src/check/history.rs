@@ -10,7 +10,7 @@ use haft::{
 use super::{
     Kind, Part, Speaker,
     dialect::blocks_key,
-    repair::{Edit, Source},
+    repair::{Edit, Origin},
     rules::*,
 };
 use crate::{list, spelled, text};
@@ -36,7 +36,7 @@ fn drop_stale_thinking(review: &mut Review) {
         Edit::Set(place, ..) | Edit::Remove(place) => Some(*place),
         Edit::Gather { after, sources, .. } => sources
             .iter()
-            .any(|source| matches!(source, Source::New(_)))
+            .any(|source| matches!(source, Origin::New(_)))
             .then_some((after + 1, None)),
     });
     let Some(first) = rewritten.min() else { return };

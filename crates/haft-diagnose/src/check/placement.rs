@@ -7,7 +7,7 @@ use super::{
     Kind, Part,
     dialect::{blocks_key, unknown_result},
     pairing::Reply,
-    repair::{Edit, Source},
+    repair::{Edit, Origin},
     rules::*,
 };
 use crate::{spelled, text};
@@ -34,7 +34,7 @@ fn other_calls(review: &mut Review) {
         review.report(CALL_WITHOUT_RESULT, true, &call.pointer(), "this call has no result");
         let mut result = unknown_result(Api::OpenAi, text(&call.json["call_id"]), "");
         result["type"] = kind.into();
-        let sources = vec![Source::New(result)];
+        let sources = vec![Origin::New(result)];
         review.edits.push(Edit::Gather { after: call.message, joins_next: false, sources });
     }
 }
@@ -96,12 +96,12 @@ fn placement(review: &mut Review, reply: &Reply) {
                 &call.pointer(),
                 format!("this call of {} has no result", quoted([name])),
             );
-            sources.push(Source::New(unknown_result(dialect, id, name)));
+            sources.push(Origin::New(unknown_result(dialect, id, name)));
             must_gather = true;
             continue;
         };
         let result = &transcript.parts[found];
-        sources.push(Source::At(result.place()));
+        sources.push(Origin::At(result.place()));
         if (start..end).contains(&found) {
             continue;
         }
@@ -131,7 +131,7 @@ fn placement(review: &mut Review, reply: &Reply) {
         let joins_next = in_blocks
             && sources
                 .iter()
-                .any(|source| matches!(source, Source::At((message, _)) if *message == next));
+                .any(|source| matches!(source, Origin::At((message, _)) if *message == next));
         review.edits.push(Edit::Gather { after: reply.last_message, joins_next, sources });
     }
 }

@@ -20,11 +20,11 @@ pub enum Edit {
     Gather {
         after: usize,
         joins_next: bool,
-        sources: Vec<Source>,
+        sources: Vec<Origin>,
     },
 }
 
-pub enum Source {
+pub enum Origin {
     At(Place),
     New(Value),
 }
@@ -100,11 +100,11 @@ impl Conversation {
                 Edit::Gather { .. } if !may_gather => {}
                 Edit::Gather { after, joins_next, sources } => {
                     let results = sources.into_iter().filter_map(|source| match source {
-                        Source::At(place) => {
+                        Origin::At(place) => {
                             let origin = origins[place.0].filter(|_| place.1.is_none());
                             Some((reach(messages, origins, place)?.take(), origin))
                         }
-                        Source::New(result) => Some((result, None)),
+                        Origin::New(result) => Some((result, None)),
                     });
                     match key {
                         Some(_) if joins_next => joined.push((after + 1, results.map(|(result, _)| result).collect::<Vec<_>>())),

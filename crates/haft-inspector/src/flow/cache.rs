@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use tokio::sync::Mutex;
 
 use super::Flow;
-use crate::{App, lesson, views::Problem};
+use crate::{App, lesson, problem::Problem};
 
 pub const LESSON: &str = "lesson";
 const PASTED: &str = "pasted-";
@@ -57,7 +57,7 @@ impl App {
         };
         // A call from the form had no request, to record its tools.
         let form_tools = match &self.inspector.tools {
-            Some(tools) if id != LESSON && store.setup(id).await? == crate::views::FROM_A_FORM => {
+            Some(tools) if id != LESSON && store.setup(id).await? == super::FROM_A_FORM => {
                 tools.toolbox.definitions().collect()
             }
             _ => Vec::new(),

@@ -12,6 +12,9 @@ pub use cache::{Cache, LESSON};
 use haft::{Definition, Run, ToolCall, Usage, run::Execution};
 use haft_diagnose::{Finding, check::Conversation};
 
+/// The setup of a run that is one call from the form.
+pub const FROM_A_FORM: &str = "inspector";
+
 pub struct Flow {
     pub title: String,
     /// Where it comes from, and how far its JSON can be trusted.

@@ -18,9 +18,8 @@ use axum::{
     response::{Html, IntoResponse, Redirect, Response},
     routing::{get, post},
 };
-pub use tools::FROM_A_FORM;
 
-use crate::{App, guard::guard};
+use crate::{App, flow::FROM_A_FORM, guard::guard, problem::Problem};
 
 const MAX_BODY_BYTES: usize = 128 << 20;
 
@@ -59,32 +58,4 @@ fn render(page: impl Template) -> Page {
 fn go_to_run(app: &App, id: &str, query: &str) -> Page {
     Ok(Redirect::to(&format!("/runs/{}?token={}{query}", haft::text::url_encode(id), app.token))
         .into_response())
-}
-
-/// Why a request failed. It goes out as plain text, which the page shows in a banner.
-pub struct Problem(StatusCode, String);
-
-impl Problem {
-    pub fn failed(error: impl Display) -> Self {
-        Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
-    }
-
-    fn refused(error: impl Display) -> Self {
-        Self(StatusCode::UNPROCESSABLE_ENTITY, error.to_string())
-    }
-}
-
-impl From<haft_journal::Error> for Problem {
-    fn from(error: haft_journal::Error) -> Self {
-        match error {
-            haft_journal::Error::NotFound(_) => Self(StatusCode::NOT_FOUND, error.to_string()),
-            _ => Self::failed(error),
-        }
-    }
-}
-
-impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        (self.0, self.1).into_response()
-    }
 }

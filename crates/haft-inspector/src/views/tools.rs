@@ -12,14 +12,11 @@ use haft_journal::Writer;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::{Page, Problem, Shared, approvals, render};
+use super::{FROM_A_FORM, Page, Problem, Shared, approvals, render};
 use crate::{
     App, Tools,
     show::{Json, one_line_preview, readable},
 };
-
-/// The setup of a run that is one call from the form.
-pub const FROM_A_FORM: &str = "inspector";
 
 #[derive(Template)]
 #[template(path = "tools.html")]

@@ -38,10 +38,10 @@ pub struct Input {
 struct Validator<'a> {
     token: &'a str,
     input: Input,
-    outcome: Result<Outcome, Error>,
+    outcome: Result<Validation, Error>,
 }
 
-struct Outcome {
+struct Validation {
     names: Vec<String>,
     /// Each with its line.
     findings: Vec<(Finding, usize)>,
@@ -58,7 +58,7 @@ pub async fn validate(State(app): Shared, Form(input): Form<Input>) -> Page {
     render(Validator { token: &app.token, outcome: outcome(&input).await, input })
 }
 
-async fn outcome(input: &Input) -> Result<Outcome, Error> {
+async fn outcome(input: &Input) -> Result<Validation, Error> {
     let text = input.definitions.trim_start_matches('\u{feff}');
     let tools = Listed::read(serde_json::from_str(text)?)?;
     let mut findings = lint(&tools, None);
@@ -83,7 +83,7 @@ async fn outcome(input: &Input) -> Result<Outcome, Error> {
         None => None,
     };
     let is_usable = trial.as_ref().is_some_and(Result::is_ok);
-    Ok(Outcome {
+    Ok(Validation {
         names: tools.iter().map(|tool| tool.name.clone()).collect(),
         findings: findings.into_iter().zip(lines).collect(),
         sent: [Api::Anthropic, Api::OpenAi, Api::OpenAiChat, Api::Gemini]

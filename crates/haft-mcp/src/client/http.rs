@@ -18,7 +18,7 @@ use crate::MAX_MESSAGE_BYTES;
 
 type Events = BoxStream<'static, Result<Sse, SseError>>;
 type Headers = HashMap<HeaderName, HeaderValue>;
-type Outcome<T> = Result<T, StreamableHttpError<reqwest::Error>>;
+type Fallible<T> = Result<T, StreamableHttpError<reqwest::Error>>;
 
 #[derive(Clone)]
 pub struct ScreenedClient {
@@ -48,7 +48,7 @@ impl StreamableHttpClient for ScreenedClient {
         session: Option<Arc<str>>,
         token: Option<String>,
         headers: Headers,
-    ) -> Outcome<StreamableHttpPostResponse> {
+    ) -> Fallible<StreamableHttpPostResponse> {
         let mut limits = StreamableHttpResponseLimits::default();
         limits.max_json_response_size = MAX_MESSAGE_BYTES;
         limits.max_sse_event_size = MAX_MESSAGE_BYTES;
@@ -71,7 +71,7 @@ impl StreamableHttpClient for ScreenedClient {
         session: Arc<str>,
         token: Option<String>,
         headers: Headers,
-    ) -> Outcome<()> {
+    ) -> Fallible<()> {
         self.client.delete_session(uri, session, token, headers).await
     }
 
@@ -82,7 +82,7 @@ impl StreamableHttpClient for ScreenedClient {
         last_event: Option<String>,
         token: Option<String>,
         headers: Headers,
-    ) -> Outcome<Events> {
+    ) -> Fallible<Events> {
         let limit = MAX_MESSAGE_BYTES;
         let getting = self
             .client

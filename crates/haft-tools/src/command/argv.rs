@@ -7,7 +7,7 @@ use haft::{Context, Output, ToolError, Value, schema, text::quoted};
 use super::{interpreter, path};
 use crate::{
     Error,
-    template::{Piece, Source, Template, as_text},
+    template::{Piece, Placeholder, Template, as_text},
 };
 
 pub struct Argv {
@@ -95,7 +95,7 @@ impl Element {
         context: &Context,
     ) -> Result<Option<String>, ToolError> {
         let start = OnceCell::new();
-        let write = |so_far: &mut String, source: &Source, value: &Value| {
+        let write = |so_far: &mut String, source: &Placeholder, value: &Value| {
             let (text, name) = (as_text(value), source.name());
             let is_listed = || choices(name, &context.tool().parameters).any(|it| it == value);
             let makes_option =
@@ -108,7 +108,7 @@ impl Element {
             if text.contains('\0') {
                 return Err(refusal(format!("`{name}` must not hold a NUL character.")));
             }
-            if matches!(source, Source::Argument(_)) {
+            if matches!(source, Placeholder::Argument(_)) {
                 start.get_or_init(|| so_far.clone());
             }
             so_far.push_str(&text);

@@ -16,7 +16,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     Error, Sandbox, Service,
-    process::{Ended, Finished, Launcher, Streams, base_variables, reports_a_kill},
+    launcher::{Launcher, base_variables},
+    process::{Ended, Finished, Streams, reports_a_kill},
     sandbox::Confinement,
 };
 use argv::Argv;

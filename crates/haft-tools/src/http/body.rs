@@ -5,7 +5,7 @@ use haft::{Caller, ToolError, Value, text::quoted};
 use super::encoding::Encoding;
 use crate::{
     Error,
-    template::{Piece, Source, Template, as_text},
+    template::{Piece, Placeholder, Template, as_text},
 };
 
 pub enum BodyTemplate {
@@ -40,7 +40,7 @@ impl BodyTemplate {
     ) -> Result<Option<Value>, ToolError> {
         match self {
             Self::Text(template) if template.0.len() > 1 => {
-                let write = |so_far: &mut String, _: &Source, value: &Value| {
+                let write = |so_far: &mut String, _: &Placeholder, value: &Value| {
                     so_far.push_str(&encoding.escape(&as_text(value)));
                     Ok(())
                 };

@@ -6,7 +6,7 @@ use reqwest::Url;
 
 use crate::{
     Error,
-    template::{Piece, Source, Template, as_text},
+    template::{Piece, Placeholder, Template, as_text},
 };
 
 pub struct UrlTemplate {
@@ -65,7 +65,7 @@ impl UrlTemplate {
         caller: &Caller,
         more: Option<&serde_json::Map<String, Value>>,
     ) -> Result<Url, ToolError> {
-        let encoded = |so_far: &mut String, _: &Source, value: &Value| {
+        let encoded = |so_far: &mut String, _: &Placeholder, value: &Value| {
             so_far.push_str(&encode(&as_text(value)));
             Ok(())
         };

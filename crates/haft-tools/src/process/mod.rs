@@ -1,7 +1,6 @@
 //! Runs a child process to its end, in bounded memory.
 
 mod family;
-mod launcher;
 pub mod procfs;
 mod service;
 mod tree;
@@ -25,8 +24,8 @@ use tokio::{
 
 pub use family::Family;
 use family::Owned;
-pub use launcher::{Launcher, base_variables};
 pub use service::Service;
+pub use tree::Tree;
 pub use watchdog::Watched;
 
 /// After the process has ended, how long something that it left behind may hold its pipes open.

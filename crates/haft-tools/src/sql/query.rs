@@ -2,14 +2,14 @@
 
 use haft::{Caller, ToolError, Value};
 
-use crate::{Error, template::Source};
+use crate::{Error, template::Placeholder};
 
 const CALLER_ID: &str = "{caller.id}";
 
 pub struct Query {
     /// The text around the parameters, so one more than there are of those.
     pieces: Vec<String>,
-    sources: Vec<Source>,
+    sources: Vec<Placeholder>,
 }
 
 impl Query {
@@ -26,7 +26,7 @@ impl Query {
             let name = token.strip_prefix(':').filter(|name| name.starts_with(is_name_start));
             match name.or((token == CALLER_ID).then_some("caller.id")) {
                 Some(name) => {
-                    sources.push(Source::named(name, token, parameters)?);
+                    sources.push(Placeholder::named(name, token, parameters)?);
                     pieces.push(std::mem::take(&mut piece));
                 }
                 None => piece.push_str(token),
@@ -47,8 +47,9 @@ impl Query {
 
     /// One for each place where a parameter stands.
     pub fn values(&self, arguments: &Value, caller: &Caller) -> Result<Vec<Value>, ToolError> {
-        let value =
-            |source: &Source| Ok(source.value(arguments, caller)?.unwrap_or_default().into_owned());
+        let value = |source: &Placeholder| {
+            Ok(source.value(arguments, caller)?.unwrap_or_default().into_owned())
+        };
         self.sources.iter().map(value).collect()
     }
 

@@ -17,7 +17,7 @@ const MAX_VALUES: usize = 2 * json::MAX_VALUES;
 /// No event that only keeps the connection open is longer.
 const MAX_KEEP_ALIVE: usize = 80;
 
-type Outcome = Result<(), Box<Failure>>;
+type Fallible = Result<(), Box<Failure>>;
 
 #[derive(Default)]
 pub struct Reader {
@@ -34,7 +34,12 @@ struct Events {
 }
 
 impl Reader {
-    pub fn push(&mut self, chunk: &[u8], decoder: &mut dyn Decoder, out: &mut Assembly) -> Outcome {
+    pub fn push(
+        &mut self,
+        chunk: &[u8],
+        decoder: &mut dyn Decoder,
+        out: &mut Assembly,
+    ) -> Fallible {
         self.received += chunk.len();
         if self.received > MAX_REPLY_BYTES {
             return Err(Failure::too_large(format_args!("{} MiB", MAX_REPLY_BYTES >> 20)).into());
@@ -49,7 +54,7 @@ impl Reader {
         std::mem::take(&mut self.events.has_news)
     }
 
-    pub fn finish(mut self, decoder: &mut dyn Decoder, out: &mut Assembly) -> Outcome {
+    pub fn finish(mut self, decoder: &mut dyn Decoder, out: &mut Assembly) -> Fallible {
         let Some(document) = self.framer.finish(|data| self.events.decode(data, decoder, out))?
         else {
             return Ok(());
@@ -61,7 +66,7 @@ impl Reader {
 }
 
 impl Events {
-    fn decode(&mut self, data: &str, decoder: &mut dyn Decoder, out: &mut Assembly) -> Outcome {
+    fn decode(&mut self, data: &str, decoder: &mut dyn Decoder, out: &mut Assembly) -> Fallible {
         if !self.has_news {
             let hash = xxh3_64(data.as_bytes());
             self.has_news =
@@ -73,7 +78,7 @@ impl Events {
 }
 
 /// `native` is the reply's own blocks.
-pub fn check_content(text: &str, native: Option<&str>) -> Outcome {
+pub fn check_content(text: &str, native: Option<&str>) -> Fallible {
     if text.len().max(native.map_or(0, str::len)) > MAX_CONTENT_BYTES {
         let limit = MAX_CONTENT_BYTES >> 20;
         return Err(Failure::too_large(format_args!("{limit} MiB of content")).into());
@@ -85,7 +90,7 @@ fn is_keep_alive(data: &str) -> bool {
     data.len() <= MAX_KEEP_ALIVE && type_of(data).is_some_and(|it| quirks::KEEP_ALIVE.contains(&it))
 }
 
-fn check_size(text: &str) -> Outcome {
+fn check_size(text: &str) -> Fallible {
     if json::has_more_values_than(MAX_VALUES, text) {
         return Err(Failure::too_large(format_args!("{MAX_VALUES} JSON values")).into());
     }

@@ -4,7 +4,7 @@ use memchr::memchr2;
 
 use super::failure::Failure;
 
-type Outcome<T = ()> = Result<T, Box<Failure>>;
+type Fallible<T = ()> = Result<T, Box<Failure>>;
 
 /// Servers mislabel their replies and ignore `stream`, so the first byte decides the framing.
 #[derive(Default)]
@@ -26,7 +26,11 @@ enum Framing {
 
 impl Framer {
     /// Hands on the data of each event that `chunk` completes.
-    pub fn push(&mut self, mut chunk: &[u8], mut on_event: impl FnMut(&str) -> Outcome) -> Outcome {
+    pub fn push(
+        &mut self,
+        mut chunk: &[u8],
+        mut on_event: impl FnMut(&str) -> Fallible,
+    ) -> Fallible {
         if self.framing.is_none() {
             let is_lead_in =
                 |byte: &u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
@@ -65,7 +69,7 @@ impl Framer {
     }
 
     /// Hands on a last event that lacks its blank line, or returns the reply if it was a document.
-    pub fn finish(mut self, on_event: impl FnMut(&str) -> Outcome) -> Outcome<Option<Vec<u8>>> {
+    pub fn finish(mut self, on_event: impl FnMut(&str) -> Fallible) -> Fallible<Option<Vec<u8>>> {
         if self.is_document() {
             return Ok(Some(self.buffer));
         }
@@ -76,8 +80,8 @@ impl Framer {
 fn take_line(
     line: &[u8],
     data: &mut Vec<u8>,
-    on_event: &mut impl FnMut(&str) -> Outcome,
-) -> Outcome {
+    on_event: &mut impl FnMut(&str) -> Fallible,
+) -> Fallible {
     if let Some(more) = line.strip_prefix(b"data:") {
         data.extend_from_slice(more);
         data.push(b'\n');

@@ -1,4 +1,4 @@
-//! The crate's modules form layers.
+//! Each crate's modules form layers.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -34,34 +34,44 @@ fn first_names(paths: &str) -> Vec<&str> {
     names
 }
 
-#[test]
-fn no_two_modules_depend_on_each_other() {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+/// The modules that each module of a crate names.
+fn dependencies(source: &Path) -> BTreeMap<String, BTreeSet<String>> {
     let mut modules = BTreeMap::new();
-    for path in fs::read_dir(&source).unwrap().map(|entry| entry.unwrap().path()) {
+    for path in fs::read_dir(source).unwrap().map(|entry| entry.unwrap().path()) {
         modules.insert(path.file_stem().unwrap().to_str().unwrap().to_owned(), code(&path));
     }
-    let root = modules.remove("lib").unwrap();
+    let root = modules.remove("lib").or_else(|| modules.remove("main")).unwrap();
     let mut homes: BTreeMap<&str, &str> = modules.keys().map(|name| (&**name, &**name)).collect();
-    for (module, names) in root.split("\npub use ").filter_map(|export| export.split_once("::")) {
+    for (module, names) in root.split("use ").filter_map(|export| export.split_once("::")) {
         if modules.contains_key(module) {
             homes.extend(first_names(names).into_iter().map(|name| (name, module)));
         }
     }
     homes.remove("");
 
-    let mut uses: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    let mut uses = BTreeMap::new();
     for (module, code) in &modules {
         let names = code.split("crate::").skip(1).flat_map(first_names);
         let others = names.filter_map(|name| homes.get(name).copied()).filter(|it| it != module);
-        uses.insert(module, others.collect());
+        uses.insert(module.clone(), others.map(String::from).collect());
     }
-    assert!(uses["agent"].contains("toolbox") && uses["toolbox"].contains("run"));
-    while let Some((&leaf, _)) = uses.iter().find(|(_, used)| used.is_empty()) {
-        uses.remove(leaf);
-        for used in uses.values_mut() {
-            used.remove(leaf);
+    uses
+}
+
+#[test]
+fn no_two_modules_depend_on_each_other() {
+    let core = Path::new(env!("CARGO_MANIFEST_DIR"));
+    assert!(dependencies(&core.join("src"))["agent"].contains("toolbox"));
+    for package in fs::read_dir(core.join("..")).unwrap() {
+        let source = package.unwrap().path().join("src");
+        let mut uses = dependencies(&source);
+        while let Some((leaf, _)) = uses.iter().find(|(_, used)| used.is_empty()) {
+            let leaf = leaf.clone();
+            uses.remove(&leaf);
+            for used in uses.values_mut() {
+                used.remove(&leaf);
+            }
         }
+        assert!(uses.is_empty(), "in {source:?} there is a cycle among {uses:?}");
     }
-    assert!(uses.is_empty(), "there is a cycle among {uses:?}");
 }

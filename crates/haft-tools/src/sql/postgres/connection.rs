@@ -41,7 +41,7 @@ const DRIVER_OPTIONS: [&str; 8] = [
     "channel_binding",
 ];
 
-pub type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
+pub type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
 /// Dropping it closes the connection, which rolls back its transaction.
 pub struct Connection {
@@ -60,7 +60,7 @@ impl Options {
 }
 
 impl Connection {
-    pub async fn open(url: &str) -> Outcome<Self> {
+    pub async fn open(url: &str) -> Fallible<Self> {
         let (config, options) = configure(url)?;
         let port = config.get_ports().last().copied().unwrap_or(DEFAULT_PORT);
         match config.get_hosts().last().ok_or("the URL names no host")? {
@@ -81,7 +81,7 @@ impl Connection {
         host: &str,
         config: &Config,
         options: &Options,
-    ) -> Outcome<Self> {
+    ) -> Fallible<Self> {
         let received = Arc::new(AtomicU64::new(0));
         let (counter, (read, write)) = (received.clone(), io::split(stream));
         let count = move |bytes: &[u8]| _ = counter.fetch_add(bytes.len() as u64, Relaxed);
@@ -97,7 +97,7 @@ impl Connection {
     }
 }
 
-fn configure(url: &str) -> Outcome<(Config, Options)> {
+fn configure(url: &str) -> Fallible<(Config, Options)> {
     let (address, query) = url.split_once('?').unwrap_or((url, ""));
     let pairs = || query.split('&').filter_map(|pair| pair.split_once('='));
     let decode = |value| percent_decode_str(value).decode_utf8_lossy().into_owned();

@@ -14,9 +14,9 @@ use rustls::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::connection::{Options, Outcome};
+use super::connection::{Fallible, Options};
 
-pub fn connector(options: &Options) -> Outcome<MakeRustlsConnect> {
+pub fn connector(options: &Options) -> Fallible<MakeRustlsConnect> {
     let mode = options.get("sslmode").unwrap_or_default();
     let root_file = options.get("sslrootcert").filter(|file| file != "system");
     let mut roots = None;
@@ -41,7 +41,7 @@ pub fn connector(options: &Options) -> Outcome<MakeRustlsConnect> {
     }))
 }
 
-fn certificates_in(file: &str) -> Outcome<Vec<CertificateDer<'static>>> {
+fn certificates_in(file: &str) -> Fallible<Vec<CertificateDer<'static>>> {
     let read = CertificateDer::pem_file_iter(file).and_then(Iterator::collect);
     read.map_err(|error| format!("{file}: {error}").into())
 }

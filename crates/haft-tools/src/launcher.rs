@@ -9,8 +9,11 @@ use std::{
 
 use haft::Context;
 
-use super::{Finished, Streams, run_as, tree::Tree};
-use crate::{Error, sandbox::Confinement};
+use crate::{
+    Error,
+    process::{Finished, Streams, Tree, run_as},
+    sandbox::Confinement,
+};
 
 const BASE_VARIABLES: [&str; 8] =
     ["PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR"];
