@@ -84,10 +84,10 @@ impl Listed {
 
 fn collect(mut json: Value, pointer: String, tools: &mut Vec<Listed>) {
     if let Value::Array(items) = json {
-        return items
-            .into_iter()
-            .enumerate()
-            .for_each(|(at, item)| collect(item, format!("{pointer}/{at}"), tools));
+        for (at, item) in items.into_iter().enumerate() {
+            collect(item, format!("{pointer}/{at}"), tools);
+        }
+        return;
     }
     let parameters_key = spelled(&json, &PARAMETERS);
     if let Some(key) = spelled(&json, &HOLDERS).filter(|_| parameters_key.is_none()) {
@@ -147,7 +147,9 @@ fn from_open_api(schema: &mut Value) {
         for (_, count) in
             schema.iter_mut().filter(|(key, _)| key.starts_with("min") || key.starts_with("max"))
         {
-            text(count).parse::<u64>().into_iter().for_each(|number| *count = number.into());
+            if let Ok(number) = text(count).parse::<u64>() {
+                *count = number.into();
+            }
         }
     });
 }

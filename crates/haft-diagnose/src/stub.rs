@@ -9,13 +9,18 @@ pub fn stub_toolbox<'a>(
 ) -> Result<Toolbox, BuildError> {
     let stub_tool = |tool: &Definition| {
         let mut tool = tool.clone();
-        (tool.returns, tool.cache, tool.max_output) = (None, None, usize::MAX);
+        tool.returns = None;
+        tool.cache = None;
+        tool.max_output = usize::MAX;
         Tool::from_definition(tool, |arguments, _| async { Ok(arguments) })
             .effect(Effect::Read)
             .outbound(false)
     };
-    let builder = Toolbox::builder().tools(tools.into_iter().map(stub_tool));
-    search.into_iter().fold(builder, |builder, search| builder.search(search)).build()
+    let mut builder = Toolbox::builder().tools(tools.into_iter().map(stub_tool));
+    if let Some(search) = search {
+        builder = builder.search(search);
+    }
+    builder.build()
 }
 
 /// What the gate makes of a call: the error that a model would get, or else the arguments that

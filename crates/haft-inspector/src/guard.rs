@@ -30,9 +30,9 @@ pub async fn guard(State(app): State<Arc<App>>, request: Request, next: Next) ->
         Some(refusal) => refusal.into_response(),
         None => next.run(request).await,
     };
-    HEADERS.into_iter().for_each(|(name, value)| {
+    for (name, value) in HEADERS {
         _ = response.headers_mut().insert(name, HeaderValue::from_static(value))
-    });
+    }
     response
 }
 

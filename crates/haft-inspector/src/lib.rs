@@ -86,8 +86,8 @@ impl Inspector {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-        let (port, token) =
-            (listener.local_addr()?.port(), format!("{:032x}", u128::from_le_bytes(random)));
+        let port = listener.local_addr()?.port();
+        let token = format!("{:032x}", u128::from_le_bytes(random));
         let (flows, work, shutdown) = Default::default();
         Ok(Listening { listener, app: App { inspector: self, port, token, flows, work, shutdown } })
     }

@@ -29,8 +29,8 @@ impl Json {
     }
 
     fn pieces(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let (mut rest, starts_value) =
-            (self.0.as_str(), |c: char| c == '"' || c == '-' || c.is_ascii_alphanumeric());
+        let mut rest = self.0.as_str();
+        let starts_value = |c: char| c == '"' || c == '-' || c.is_ascii_alphanumeric();
         std::iter::from_fn(move || {
             let first = rest.chars().next()?;
             let mut escaped = false;

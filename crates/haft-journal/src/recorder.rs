@@ -75,7 +75,8 @@ impl Shared {
                 tokio::time::sleep(LINGER).await;
             }
             let more = std::iter::from_fn(|| queue.try_recv().ok());
-            let (mut runs, mut reports) = (Vec::new(), Vec::new());
+            let mut runs = Vec::new();
+            let mut reports = Vec::new();
             for job in std::iter::once(first).chain(more).take(BATCH) {
                 match job {
                     Job::Store(run) => runs.push(*run),
@@ -89,7 +90,9 @@ impl Shared {
                 let failure = format!("{} earlier calls could not be stored: {error}", runs.len());
                 *self.failure.lock() = Some(failure);
             }
-            reports.into_iter().for_each(|report| _ = report.send(()));
+            for report in reports {
+                let _ = report.send(());
+            }
         }
     }
 

@@ -268,8 +268,8 @@ impl Store {
         let select = query(
             "select summary, id from haft_runs where lower(summary) like $1 order by started_at desc",
         );
-        let (mut rows, mut found) =
-            (self.pool.fetch(select.bind(format!("%{}%", clue.unwrap_or_default()))), Vec::new());
+        let mut rows = self.pool.fetch(select.bind(format!("%{}%", clue.unwrap_or_default())));
+        let mut found = Vec::new();
         while found.len() < limit as usize
             && let Some(row) = rows.try_next().await?
         {

@@ -22,7 +22,10 @@ pub fn tool(options: TokenStream, function: TokenStream) -> Result<TokenStream> 
 
     let [arguments, context, value, made] =
         ["arguments", "context", "value", "tool"].map(|name| Ident::new(name, Span::mixed_site()));
-    let (mut fields, mut injections, mut needs, mut values) = (vec![], vec![], vec![], vec![]);
+    let mut fields = vec![];
+    let mut injections = vec![];
+    let mut needs = vec![];
+    let mut values = vec![];
     for (index, parameter) in parameters.iter().enumerate() {
         match parameter {
             Parameter::Argument { name, ty, attributes } => {

@@ -71,7 +71,8 @@ impl Loader {
 
     pub fn sandbox(&mut self, declared: &format::Sandbox) -> Result<Sandbox, Fault> {
         let root = declared.root.as_ref().map(|root| self.granted(root)).transpose()?;
-        let (default, limits) = (ResourceLimits::default(), &declared.limits);
+        let default = ResourceLimits::default();
+        let limits = &declared.limits;
         let bytes = |mib: NonZeroU32| u64::from(mib.get()) << 20;
         let mut sandbox = Sandbox::new(root.unwrap_or_else(|| self.folder.clone()))
             .network(declared.network)
@@ -97,8 +98,9 @@ impl format::Sandbox {
         let texts = |paths: &[format::Text]| {
             paths.iter().map(|path| path.get_ref().clone()).collect::<Vec<_>>()
         };
-        let (root, readable, writable) =
-            (texts(self.root.as_slice()), texts(&self.readable), texts(&self.writable));
+        let root = texts(self.root.as_slice());
+        let readable = texts(&self.readable);
+        let writable = texts(&self.writable);
         json!({"root": root, "network": self.network, "readable": readable, "writable": writable})
             .to_string()
     }

@@ -145,7 +145,8 @@ fn substitute(
         name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };
-    let (mut expanded, mut rest) = (String::new(), text);
+    let mut expanded = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
         let variable = after.split_once('}').filter(|(name, _)| is_name(name));
         let (piece, remainder) = match (before.ends_with('$'), variable) {

@@ -22,7 +22,9 @@ impl Project {
             written.insert("name".into(), tool.name.as_str().into());
             listed.extend(Listed::read(written.into()).into_iter().flatten().next());
         }
-        listed.iter_mut().enumerate().for_each(|(at, tool)| tool.pointer = format!("/{at}"));
+        for (at, tool) in listed.iter_mut().enumerate() {
+            tool.pointer = format!("/{at}");
+        }
         listed
     }
 

@@ -134,11 +134,12 @@ impl Loader {
             }
             for (tool, span) in chosen {
                 let name = &tool.definition().name;
-                match names.insert(name.clone()) {
-                    true => tools.push((tool, span)),
-                    false => self.note(format_args!(
+                if names.insert(name.clone()) {
+                    tools.push((tool, span))
+                } else {
+                    self.note(format_args!(
                         "the MCP tool `{name}` is set aside: another tool has this name"
-                    )),
+                    ))
                 }
             }
             for tool in &set_aside {

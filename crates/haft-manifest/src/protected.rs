@@ -130,11 +130,12 @@ fn named_by(words: &[String], start: &Path) -> Vec<PathBuf> {
     // A new program early on `PATH` would run in place of the one that is meant.
     let search_path = std::env::var_os("PATH").unwrap_or_default();
     let program = words.first().map_or("", String::as_str);
-    match program.contains('/') {
-        true => paths.push(start.join(program)),
-        false => paths.extend(
+    if program.contains('/') {
+        paths.push(start.join(program))
+    } else {
+        paths.extend(
             std::env::split_paths(&search_path).map(|folder| start.join(folder).join(program)),
-        ),
+        )
     }
     paths
 }

@@ -17,8 +17,13 @@ impl Project {
 
     /// Who may call over HTTP. `own` is the caller of `HAFT_TOKEN`, or of all if there is `no_auth`.
     pub fn access(&mut self, own: &Caller, no_auth: bool) -> Result<Access> {
-        let access = self.serve.hosts.iter().fold(Access::default(), Access::host);
-        let mut access = self.serve.origins.iter().fold(access, Access::origin);
+        let mut access = Access::default();
+        for host in &self.serve.hosts {
+            access = access.host(host);
+        }
+        for origin in &self.serve.origins {
+            access = access.origin(origin);
+        }
         if no_auth {
             return Ok(access.without_token(own.clone()));
         }

@@ -52,7 +52,8 @@ impl Loader {
     ) -> Result<Tool, Fault> {
         let format::Http { method, url, query, headers, body } = written.get_ref();
         let method = method.as_deref().unwrap_or("GET");
-        let (mut http, mut details) = (Http::new(method, self.expand_template(url)?), Vec::new());
+        let mut http = Http::new(method, self.expand_template(url)?);
+        let mut details = Vec::new();
         for (name, value) in query {
             let value = self.expand_json(value.get_ref()).at(value)?;
             let value = value.as_str().map_or_else(|| value.to_string(), Into::into);

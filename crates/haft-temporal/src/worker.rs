@@ -73,7 +73,8 @@ impl Worker {
         let runtime = Runtime::from_current_tokio(Default::default()).map_err(Error::temporal)?;
         let mut worker = temporalio_sdk::Worker::new(&runtime, client, options.build())
             .map_err(Error::temporal)?;
-        let (begin_shutdown, mut working) = (worker.shutdown_handle(), pin!(worker.run()));
+        let begin_shutdown = worker.shutdown_handle();
+        let mut working = pin!(worker.run());
         if let Some(outcome) = shutdown.run_until_cancelled(&mut working).await {
             return outcome.map_err(Error::temporal);
         }

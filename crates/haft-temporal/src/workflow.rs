@@ -52,7 +52,8 @@ impl HaftRun {
                 ctx.continue_as_new(at.clone(), Default::default())?;
             }
             ctx.state_mut(|run| run.woken = false);
-            let (input, options) = (at.clone(), options(ctx.cancellation_token()));
+            let input = at.clone();
+            let options = options(ctx.cancellation_token());
             let outcome = match at.next {
                 Some(Next::Request) => {
                     ctx.execute_activity(Activities::request, input, options).await

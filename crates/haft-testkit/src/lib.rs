@@ -79,7 +79,8 @@ pub fn service(variable: &str) -> String {
 
 /// The URL of a new, empty database on the server that `.ci/run` starts.
 pub fn fresh_postgres() -> String {
-    let (server, name) = (service("HAFT_TEST_POSTGRES"), format!("test_{:x}", fastrand::u64(..)));
+    let server = service("HAFT_TEST_POSTGRES");
+    let name = format!("test_{:x}", fastrand::u64(..));
     psql(&format!("{server}/postgres"), &format!("create database {name}"));
     format!("{server}/{name}")
 }

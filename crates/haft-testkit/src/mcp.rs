@@ -24,7 +24,8 @@ impl Server {
         call: impl Fn(&Value, &Value) -> Answer + Send + Sync + 'static,
     ) -> Self {
         Self::new(move |request| {
-            let (params, id) = (&request.body["params"], &request.body["id"]);
+            let params = &request.body["params"];
+            let id = &request.body["id"];
             match request.body["method"].as_str().unwrap_or_default() {
                 _ if request.method != "POST" => Answer::new(405, ""),
                 _ if id.is_null() => Answer::new(202, ""),
@@ -36,10 +37,9 @@ impl Server {
                     let page = params["cursor"].as_str().map_or(0, |page| page.parse().unwrap());
                     let mut pages = crate::list(&tools).chunks(page_size).skip(page);
                     let mut result = json!({"tools": pages.next().unwrap_or_default()});
-                    pages
-                        .next()
-                        .into_iter()
-                        .for_each(|_| result["nextCursor"] = json!((page + 1).to_string()));
+                    if pages.next().is_some() {
+                        result["nextCursor"] = json!((page + 1).to_string());
+                    }
                     Answer::result(id, result)
                 }
                 "tools/call" => call(params, id),
@@ -109,7 +109,9 @@ impl McpClient {
 
     pub fn begin(&mut self, method: &str, mut params: Value) {
         self.id += 1;
-        self.meta.iter().for_each(|meta| params["_meta"] = meta.clone());
+        if let Some(meta) = &self.meta {
+            params["_meta"] = meta.clone();
+        }
         self.send(&json!({"jsonrpc": "2.0", "id": self.id, "method": method, "params": params}));
     }
 

@@ -68,8 +68,8 @@ impl Wire {
     }
 
     fn read(self, exchange: &Value) -> Recorded {
-        let (status, body) =
-            (exchange["status"].as_u64().unwrap_or(200) as u16, text(&exchange["response"]));
+        let status = exchange["status"].as_u64().unwrap_or(200) as u16;
+        let body = text(&exchange["response"]);
         let events =
             body.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok());
         let events: Vec<Value> =
@@ -132,7 +132,8 @@ fn anthropic(events: &[Value], recorded: &mut Recorded) {
 }
 
 fn chat(events: &[Value], recorded: &mut Recorded) {
-    let (mut calls, mut reasoning) = (BTreeMap::<u64, (String, String)>::new(), String::new());
+    let mut calls = BTreeMap::<u64, (String, String)>::new();
+    let mut reasoning = String::new();
     for choice in events.iter().map(|event| &event["choices"][0]) {
         let message =
             choice.get("delta").filter(|_| events.len() > 1).unwrap_or(&choice["message"]);
@@ -144,8 +145,8 @@ fn chat(events: &[Value], recorded: &mut Recorded) {
                 .as_u64()
                 .filter(|_| choice.get("delta").is_some())
                 .unwrap_or(position);
-            let (function, (name, arguments)) =
-                (&call["function"], calls.entry(index).or_default());
+            let function = &call["function"];
+            let (name, arguments) = calls.entry(index).or_default();
             *name += &text(&function["name"]);
             *arguments += &text(&function["arguments"]);
         }
@@ -170,7 +171,9 @@ fn chat(events: &[Value], recorded: &mut Recorded) {
         recorded.verdict = Verdict::Unusable;
     }
     recorded.signatures.push(reasoning);
-    calls.values().for_each(|(name, arguments)| recorded.call(name, arguments));
+    for (name, arguments) in calls.values() {
+        recorded.call(name, arguments);
+    }
 }
 
 fn responses(events: &[Value], recorded: &mut Recorded) {

@@ -151,7 +151,8 @@ fn anthropic(says: &Says) -> (Value, Vec<Value>) {
 }
 
 fn chat(says: &Says) -> (Value, Vec<Value>) {
-    let (mut calls, mut deltas) = (Vec::new(), vec![json!({"reasoning_content": says.signature})]);
+    let mut calls = Vec::new();
+    let mut deltas = vec![json!({"reasoning_content": says.signature})];
     deltas.extend(halves(&says.text).map(|text| json!({"content": text})));
     for (index, (id, name, arguments)) in says.calls().enumerate() {
         calls.push(json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}));
@@ -170,7 +171,8 @@ fn chat(says: &Says) -> (Value, Vec<Value>) {
 }
 
 fn responses(says: &Says) -> (Value, Vec<Value>) {
-    let (mut items, mut events) = (Vec::new(), Vec::new());
+    let mut items = Vec::new();
+    let mut events = Vec::new();
     let mut add = |item: Value, deltas: &[&str]| {
         events.extend(
             deltas.iter().map(|text| json!({"type": "response.output_text.delta", "delta": text})),

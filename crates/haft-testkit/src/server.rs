@@ -135,7 +135,8 @@ impl Drop for Server {
 
 fn serve(stream: &TcpStream, shared: &Weak<Shared>) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let (mut reader, mut writer) = (BufReader::new(stream), io::BufWriter::new(stream));
+    let mut reader = BufReader::new(stream);
+    let mut writer = io::BufWriter::new(stream);
     while let (Some(request), Some(shared)) = (read_request(&mut reader)?, shared.upgrade()) {
         shared.requests.lock().unwrap().push(request.clone());
         let Answer { status, headers, steps } = (shared.answer)(&request);
@@ -176,7 +177,9 @@ fn read_request(reader: &mut impl BufRead) -> io::Result<Option<Received>> {
     let mut bytes = vec![0; headers.get("content-length").map_or(0, |n| n.parse().unwrap())];
     reader.read_exact(&mut bytes)?;
     let mut words = start.split(' ').map(str::to_owned);
-    let (method, target) = (words.next().unwrap(), words.next().unwrap_or_default());
-    let (body, text) = (serde_json::from_slice(&bytes), String::from_utf8_lossy(&bytes).into());
+    let method = words.next().unwrap();
+    let target = words.next().unwrap_or_default();
+    let body = serde_json::from_slice(&bytes);
+    let text = String::from_utf8_lossy(&bytes).into();
     Ok(Some(Received { method, target, headers, text, body: body.unwrap_or_default() }))
 }

@@ -17,10 +17,8 @@ pub struct MailServer {
 impl MailServer {
     pub fn start(folder: &Path) -> Self {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        let (maildir, arguments) = (
-            folder.join("maildir"),
-            ["-m", "aiosmtpd", "-n", "-l", &address, "-c", "aiosmtpd.handlers.Mailbox"],
-        );
+        let maildir = folder.join("maildir");
+        let arguments = ["-m", "aiosmtpd", "-n", "-l", &address, "-c", "aiosmtpd.handlers.Mailbox"];
         let process =
             Command::new("/usr/bin/python3").args(arguments).arg(&maildir).spawn().unwrap();
         let server = Self { url: format!("smtp://{address}"), process, maildir };

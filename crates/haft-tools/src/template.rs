@@ -13,7 +13,8 @@ const CALLER_ID: &str = "caller.id";
 
 /// Makes text safe to put into a template: nothing in it will be read as a placeholder.
 pub fn escape(text: &str) -> String {
-    let (mut escaped, mut end) = (String::new(), 0);
+    let mut escaped = String::new();
+    let mut end = 0;
     for braced in braced_names(text) {
         escaped.extend([&text[end..braced.start], "{", &text[braced.clone()], "}"]);
         end = braced.end;
@@ -100,9 +101,12 @@ fn parameter_names(parameters: &Value) -> Vec<String> {
 
 impl Template {
     pub fn parse(text: &str, parameters: &Value) -> Result<Self, Error> {
-        let (mut pieces, mut plain, mut end) = (Vec::new(), String::new(), 0);
+        let mut pieces = Vec::new();
+        let mut plain = String::new();
+        let mut end = 0;
         for braced in braced_names(text) {
-            let (before, written) = (&text[end..braced.start], &text[braced.clone()]);
+            let before = &text[end..braced.start];
+            let written = &text[braced.clone()];
             end = braced.end;
             if let Some(before) = before.strip_suffix('{').filter(|_| text[end..].starts_with('}'))
             {

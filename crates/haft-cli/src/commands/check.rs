@@ -76,7 +76,8 @@ async fn read(input: &Path, dialect: Option<Api>) -> Result<(String, Option<Run>
 
 /// The user has not seen the run's JSON, so the findings point into a list of its calls.
 fn place_in_run(conversation: &Conversation, run: &Run) -> Findings {
-    let (mut text, mut lines) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut lines = Vec::new();
     for (id, call, _) in run.calls() {
         let start = text.len();
         text += &format!("call {id}: {} {}", call.name, call.arguments);
@@ -94,8 +95,8 @@ fn place_in_run(conversation: &Conversation, run: &Run) -> Findings {
 }
 
 fn place(found: Vec<Finding>, name: &str, text: &str) -> Findings {
-    let (spans, mut findings) =
-        (locate(text, found.iter().map(|finding| finding.pointer.as_str())), Findings::default());
+    let spans = locate(text, found.iter().map(|finding| finding.pointer.as_str()));
+    let mut findings = Findings::default();
     findings.add(name, text, found.into_iter().zip(spans));
     findings
 }

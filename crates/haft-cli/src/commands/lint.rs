@@ -36,9 +36,10 @@ pub async fn lint(
         linter.manifest(file.file.as_deref()).await?;
     }
     for path in files {
-        match path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")) {
-            true => linter.manifest(Some(&path)).await?,
-            false => linter.json(path)?,
+        if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")) {
+            linter.manifest(Some(&path)).await?
+        } else {
+            linter.json(path)?
         }
     }
     Ok(match linter.findings.print(format.json)? {
@@ -54,16 +55,15 @@ impl Linter {
         let (ignore, deny_warnings) = manifest.lint_settings()?;
         self.deny_warnings |= deny_warnings;
         let findings = self.lint(&manifest.listed(), &ignore);
-        let (spans, name) = (
-            manifest.locate(&findings),
-            path.unwrap_or(Path::new("haft.toml")).display().to_string(),
-        );
+        let spans = manifest.locate(&findings);
+        let name = path.unwrap_or(Path::new("haft.toml")).display().to_string();
         self.findings.add(&name, manifest.text(), findings.into_iter().zip(spans));
         Ok(())
     }
 
     fn json(&mut self, path: PathBuf) -> Result<()> {
-        let (name, text) = (path.display().to_string(), files::read_file_or_stdin(&path)?);
+        let name = path.display().to_string();
+        let text = files::read_file_or_stdin(&path)?;
         let read = |json: Value| match json.get("mcpServers") {
             Some(_) => Err(Error::Setting(format!(
                 "it lists servers, and not tools; `haft lint -f {name}` starts them and lints theirs"

@@ -25,7 +25,8 @@ impl Ending<'_> {
     }
 
     fn print_result(&self) -> std::io::Result<()> {
-        let (text, stop) = (self.run.text(), &self.stop);
+        let text = self.run.text();
+        let stop = &self.stop;
         let is_answer = matches!(stop.reason, StopReason::Answered | StopReason::MaxTokens);
         match self.run.output() {
             _ if self.format.json => {
@@ -43,7 +44,8 @@ impl Ending<'_> {
 
     fn explain(&self) {
         let stop = &self.stop;
-        let (id, usage) = (self.run.id(), self.run.usage());
+        let id = self.run.id();
+        let usage = self.run.usage();
         let mut text: String = self.run.pending().map(describe_pending).collect();
         let pending = self.run.pending().next().filter(|_| stop.reason == StopReason::Waiting);
         if let Some(call) = pending.map(|pending| pending.call) {
@@ -56,7 +58,9 @@ impl Ending<'_> {
                 text += &format!("`haft resume {id}` goes on from there.\n");
             }
         }
-        let (rounds, input, output) = (self.run.rounds(), usage.input_tokens, usage.output_tokens);
+        let rounds = self.run.rounds();
+        let input = usage.input_tokens;
+        let output = usage.output_tokens;
         let plural = if rounds == 1 { "" } else { "s" };
         terminal::progress(format_args!(
             "{text}{DIM}run {id}: {rounds} round{plural}, {input} tokens in, {output} out{DIM:#}\n"

@@ -36,7 +36,7 @@ pub async fn list(store: &Store, limit: u32, format: Format) -> Result {
             "{BOLD}{:18}{:22}{:16}{:>6}  PROMPT{BOLD:#}\n",
             "RUN", "STARTED", "STOP", "ROUNDS"
         );
-        terminal::print(&summaries.iter().map(row).fold(header, |table, row| table + &row))?;
+        terminal::print(&(header + &summaries.iter().map(row).collect::<String>()))?;
     }
     if more {
         terminal::note(format_args!("these are the latest {limit}; --limit shows more"));
@@ -55,9 +55,10 @@ fn row(Summary { id, started_at, prompt, stop, rounds, .. }: &Summary) -> String
 
 pub async fn show(store: &Store, id: &str, format: Format) -> Result {
     let run = store.load(&store.find(id).await?).await?;
-    match format.json {
-        true => terminal::print_json(report::run(&run))?,
-        false => terminal::print(&transcript(&run))?,
+    if format.json {
+        terminal::print_json(report::run(&run))?
+    } else {
+        terminal::print(&transcript(&run))?
     }
     Ok(Exit::Done)
 }
@@ -68,7 +69,8 @@ fn transcript(run: &Run) -> String {
         "" => String::new(),
         text => format!("{BOLD}{who}:{BOLD:#} {}\n", indented(text)),
     };
-    let (mut calls, mut text) = (run.calls(), String::new());
+    let mut calls = run.calls();
+    let mut text = String::new();
     for entry in run.entries() {
         match &entry.record {
             Record::Prompted(content) => text += &said("user", &Content::join_text(content)),

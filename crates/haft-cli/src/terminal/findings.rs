@@ -40,7 +40,10 @@ impl Findings {
         let mut found: Vec<_> = found.into_iter().collect();
         found.sort_by_key(|(_, span)| span.start);
         // Counted on from the last place, so that the text is read once.
-        let (mut at, mut line, mut column, mut line_start) = (0, 1, 1, 0);
+        let mut at = 0;
+        let mut line = 1;
+        let mut column = 1;
+        let mut line_start = 0;
         for (finding, Range { start, end }) in found {
             let passed = &text[at..start];
             if let Some(last_break) = passed.rfind('\n') {
@@ -76,7 +79,8 @@ impl Findings {
     /// Prints them, then their numbers, and says how the command ends.
     /// Returns the worst severity among them.
     pub fn print(&self, json: bool) -> io::Result<Option<Severity>> {
-        let (errors, warnings) = (self.count(Severity::Error), self.count(Severity::Warning));
+        let errors = self.count(Severity::Error);
+        let warnings = self.count(Severity::Warning);
         if json {
             print_data(&visible(&serde_json::to_string(&self.0)?))?;
         } else {
@@ -115,11 +119,9 @@ impl Placed {
         let style = if *severity == Severity::Error { ERROR } else { WARNING };
         let one_line = |text: &str| visible(text).replace(['\t', '\n'], " ");
         let [before, marked, after] = self.excerpt.each_ref().map(|piece| one_line(piece));
-        let (gap, indent, carets) = (
-            " ".repeat(line.ilog10() as usize + 1),
-            " ".repeat(before.chars().count()),
-            "^".repeat(marked.chars().count().max(1)),
-        );
+        let gap = " ".repeat(line.ilog10() as usize + 1);
+        let indent = " ".repeat(before.chars().count());
+        let carets = "^".repeat(marked.chars().count().max(1));
         let tool =
             tool.as_ref().map(|tool| format!(", in `{}`", one_line(tool))).unwrap_or_default();
         writeln!(out, "{style}{severity}[{rule}]{style:#}{BOLD}: {}{BOLD:#}", one_line(message))?;

@@ -16,7 +16,8 @@ use crate::list;
 const MOST_POLLS: usize = 5;
 
 pub fn review(review: &mut Review) {
-    let (conversation, transcript) = (review.conversation, review.transcript);
+    let conversation = review.conversation;
+    let transcript = review.transcript;
     let tools: HashMap<_, _> =
         conversation.tools.iter().map(|tool| (tool.name.as_str(), tool)).collect();
     // A provider's own tools, and those that a search reveals, are not in the list.
@@ -24,8 +25,9 @@ pub fn review(review: &mut Review) {
         && list(&conversation.settings["tools"]).iter().all(|tool| {
             tool["type"].as_str().is_none_or(|kind| ["function", "custom"].contains(&kind))
         });
-    let (mut schemas, mut advice, mut made) =
-        (HashMap::default(), HashMap::default(), HashMap::default());
+    let mut schemas = HashMap::default();
+    let mut advice = HashMap::default();
+    let mut made = HashMap::default();
     for (at, call) in transcript.parts.iter().enumerate() {
         let Kind::Call { name, arguments, .. } = call.kind else { continue };
         let arguments = match arguments {

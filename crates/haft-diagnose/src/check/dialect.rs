@@ -17,9 +17,10 @@ pub fn detect(key: Option<&str>, settings: &Value, messages: &[Value]) -> Api {
         Some("contents") => Api::Gemini,
         Some("input") => Api::OpenAi,
         _ => messages.iter().find_map(|message| sign(key, message)).unwrap_or(
-            match is_anthropic && tool.get("function").is_none() {
-                true => Api::Anthropic,
-                false => Api::OpenAiChat,
+            if is_anthropic && tool.get("function").is_none() {
+                Api::Anthropic
+            } else {
+                Api::OpenAiChat
             },
         ),
     }

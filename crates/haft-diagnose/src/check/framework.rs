@@ -115,10 +115,8 @@ fn ai_sdk(message: &Value, out: &mut Converted) {
     for part in list(parts) {
         let kind = text(&part["type"]);
         let part = part.get("toolInvocation").unwrap_or(part);
-        let (id, output) = (
-            &part["toolCallId"],
-            ["output", "result", "errorText"].iter().find_map(|key| part.get(key)),
-        );
+        let id = &part["toolCallId"];
+        let output = ["output", "result", "errorText"].iter().find_map(|key| part.get(key));
         let input = part.get("input").unwrap_or(&part["args"]);
         match kind {
             "text" => out.say(role, &part["text"]),
@@ -173,7 +171,8 @@ fn langchain(message: &Value, out: &mut Converted) {
 
 fn pydantic_ai(message: &Value, out: &mut Converted) {
     for part in list(&message["parts"]) {
-        let (id, content) = (&part["tool_call_id"], &part["content"]);
+        let id = &part["tool_call_id"];
+        let content = &part["content"];
         match text(&part["part_kind"]) {
             "system-prompt" => out.say("system", content),
             "text" => out.say("assistant", content),

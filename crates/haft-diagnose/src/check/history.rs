@@ -46,11 +46,10 @@ fn drop_stale_thinking(review: &mut Review) {
 }
 
 fn role(review: &mut Review, message: usize) {
-    let (dialect, (speaker, own)) = (review.dialect, &review.transcript.messages[message]);
-    let (parts, written) = (
-        &review.transcript.parts[own.clone()],
-        text(&review.conversation.messages[message]["role"]),
-    );
+    let dialect = review.dialect;
+    let (speaker, own) = &review.transcript.messages[message];
+    let parts = &review.transcript.parts[own.clone()];
+    let written = text(&review.conversation.messages[message]["role"]);
     let model = if dialect == Api::Gemini { "model" } else { "assistant" };
     let (right, problem) = match speaker {
         _ if dialect == Api::OpenAi
@@ -98,9 +97,10 @@ fn role(review: &mut Review, message: usize) {
 }
 
 fn emptiness(review: &mut Review, message: usize) {
-    let (dialect, (speaker, own)) = (review.dialect, &review.transcript.messages[message]);
-    let (parts, json) =
-        (&review.transcript.parts[own.clone()], &review.conversation.messages[message]);
+    let dialect = review.dialect;
+    let (speaker, own) = &review.transcript.messages[message];
+    let parts = &review.transcript.parts[own.clone()];
+    let json = &review.conversation.messages[message];
     let is_prefill = *speaker == Speaker::Model && message + 1 == review.transcript.messages.len();
     let holds_more = spelled(json, &["function_call", "refusal", "audio"]).is_some();
     if parts.is_empty() && !holds_more && *speaker != Speaker::Unknown {
@@ -166,7 +166,9 @@ fn emptiness(review: &mut Review, message: usize) {
 }
 
 fn ids(review: &mut Review) {
-    let (dialect, transcript, mut seen) = (review.dialect, review.transcript, HashMap::default());
+    let dialect = review.dialect;
+    let transcript = review.transcript;
+    let mut seen = HashMap::default();
     for (reply, calls) in transcript.pairing.replies.iter().map(|reply| &reply.calls).enumerate() {
         for &at in calls {
             let call = &transcript.parts[at];
@@ -219,7 +221,8 @@ fn ids(review: &mut Review) {
 }
 
 fn signatures(review: &mut Review) {
-    let (transcript, settings) = (review.transcript, &review.conversation.settings);
+    let transcript = review.transcript;
+    let settings = &review.conversation.settings;
     for part in &transcript.parts {
         let Kind::Thinking { signed } = part.kind else { continue };
         let is_followed = transcript

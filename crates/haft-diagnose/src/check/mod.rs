@@ -90,7 +90,8 @@ impl Conversation {
             let convert =
                 |(at, message)| framework.convert(message).into_iter().map(move |it| (it, at));
             let (messages, origins) = messages.iter().enumerate().flat_map(convert).unzip();
-            let (dialect, converted) = (Api::OpenAiChat, Some((framework, origins)));
+            let dialect = Api::OpenAiChat;
+            let converted = Some((framework, origins));
             return Ok(Self { settings, messages, pointer, dialect, tools, converted });
         }
         // Gemini takes a lone block in place of a list.
@@ -159,10 +160,9 @@ impl Conversation {
     /// The request, with these messages in place of its own.
     pub fn with_messages(&self, messages: Vec<Value>) -> Value {
         let mut request = self.settings.clone();
-        request
-            .pointer_mut(&self.pointer)
-            .into_iter()
-            .for_each(|list| *list = messages.clone().into());
+        if let Some(list) = request.pointer_mut(&self.pointer) {
+            *list = messages.clone().into();
+        }
         request
     }
 

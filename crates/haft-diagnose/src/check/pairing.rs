@@ -37,7 +37,8 @@ impl Pairing {
             Kind::Call { id, .. } | Kind::Result { id, .. } => (id, ""),
             _ => ("", ""),
         };
-        let (mut partners, mut replies) = (vec![None; parts.len()], Vec::<Reply>::new());
+        let mut partners = vec![None; parts.len()];
+        let mut replies = Vec::<Reply>::new();
         let mut open: HashMap<&str, Vec<(usize, usize)>> = HashMap::default();
         let mut answer = |result: usize, open: &mut HashMap<&str, Vec<(usize, usize)>>| {
             let (key, id) = key_and_id(result);
@@ -68,7 +69,9 @@ impl Pairing {
                         replies.push(Reply { last_message: message, calls: Vec::new() });
                     }
                     open.entry(key_and_id(at).0).or_default().push((replies.len(), at));
-                    replies.last_mut().into_iter().for_each(|reply| reply.calls.push(at));
+                    if let Some(reply) = replies.last_mut() {
+                        reply.calls.push(at);
+                    }
                 } else if parts[at].is_result() && answer(at, &mut open).is_none() {
                     early.push(at);
                 }

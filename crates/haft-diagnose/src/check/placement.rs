@@ -74,7 +74,9 @@ fn strays(review: &mut Review) {
 }
 
 fn placement(review: &mut Review, reply: &Reply) {
-    let (dialect, transcript, next) = (review.dialect, review.transcript, reply.last_message + 1);
+    let dialect = review.dialect;
+    let transcript = review.transcript;
+    let next = reply.last_message + 1;
     // The results' place: the start of the next message, or the next messages.
     let in_blocks = blocks_key(dialect).is_some();
     let start = transcript.messages[reply.last_message].1.end;
@@ -85,7 +87,8 @@ fn placement(review: &mut Review, reply: &Reply) {
     };
     let end = start + transcript.parts[start..].iter().take_while(in_place).count();
 
-    let (mut sources, mut must_gather) = (Vec::new(), false);
+    let mut sources = Vec::new();
+    let mut must_gather = false;
     for &at in &reply.calls {
         let call = &transcript.parts[at];
         let Kind::Call { id, name, .. } = call.kind else { continue };

@@ -58,7 +58,8 @@ impl Conversation {
         let (Some(first), Some(last), 1..) = (written.first(), written.last(), passes) else {
             return json.into();
         };
-        let (start, end) = (span_of(first.get(), json).start, span_of(last.get(), json).end);
+        let start = span_of(first.get(), json).start;
+        let end = span_of(last.get(), json).end;
         let indent = &json[list.start + 1..start];
         let write = |(message, origin): (&Value, &Option<usize>)| match origin
             .and_then(|at| written.get(at))
@@ -86,7 +87,8 @@ impl Conversation {
 
     /// What is taken out leaves a null behind, so that every place holds until the end.
     fn apply(&mut self, edits: Vec<Edit>, origins: &mut Vec<Option<usize>>) {
-        let (key, messages) = (blocks_key(self.dialect), &mut self.messages);
+        let key = blocks_key(self.dialect);
+        let messages = &mut self.messages;
         let mut inserted = vec![Vec::new(); messages.len()];
         let mut joined = Vec::new();
         // Results move only once all else is right, since a new role or id changes their place.

@@ -95,7 +95,8 @@ impl<'a> Review<'a> {
     pub fn report(&mut self, rule: Rule, refused: bool, pointer: &str, message: impl Into<String>) {
         let Rule { name, class, why, fix } = rule;
         let severity = if refused { Severity::Error } else { Severity::Warning };
-        let (pointer, class) = (format!("{}{pointer}", self.conversation.pointer), Some(class));
+        let pointer = format!("{}{pointer}", self.conversation.pointer);
+        let class = Some(class);
         self.findings.push(Finding {
             rule: name,
             severity,

@@ -62,7 +62,8 @@ pub struct Transcript<'a> {
 
 impl<'a> Transcript<'a> {
     pub(super) fn new(dialect: Api, written: &'a [Value]) -> Self {
-        let (mut parts, mut messages) = (Vec::new(), Vec::new());
+        let mut parts = Vec::new();
+        let mut messages = Vec::new();
         for (message, json) in written.iter().enumerate() {
             let start = parts.len();
             if let Some(kind) = whole_message(dialect, json) {

@@ -95,9 +95,13 @@ fn to_json_schema(schema: &mut Value) {
             .as_object_mut()
             .map(|items| items.insert("enum".into(), members));
     }
-    schema.get_mut("items").into_iter().for_each(to_json_schema);
+    if let Some(items) = schema.get_mut("items") {
+        to_json_schema(items);
+    }
     let fields = schema.get_mut("properties").and_then(Value::as_object_mut);
-    fields.into_iter().flat_map(Map::values_mut).for_each(to_json_schema);
+    for field in fields.into_iter().flat_map(Map::values_mut) {
+        to_json_schema(field);
+    }
 }
 
 /// Each argument has a list of acceptable values, where `""` allows leaving it out. Text is

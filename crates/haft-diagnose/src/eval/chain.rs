@@ -134,11 +134,15 @@ fn remove_defaults(repaired: &mut Value, given: &Value) {
             !given[key].is_null()
         }),
         (Value::Array(items), Value::Array(given)) => {
-            items.iter_mut().zip(given).for_each(|(item, given)| remove_defaults(item, given))
+            for (item, given) in items.iter_mut().zip(given) {
+                remove_defaults(item, given);
+            }
         }
         // The gate decodes what came as JSON text.
         (repaired, Value::String(json)) if !repaired.is_string() => {
-            serde_json::from_str(json).iter().for_each(|given| remove_defaults(repaired, given))
+            if let Ok(given) = serde_json::from_str(json) {
+                remove_defaults(repaired, &given);
+            }
         }
         _ => {}
     }

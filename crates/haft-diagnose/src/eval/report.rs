@@ -92,10 +92,9 @@ impl Side {
         let count =
             |verdict| (verdict, trials.iter().filter(|trial| trial.verdict == verdict).count());
         let mut times = IndexMap::new();
-        trials
-            .iter()
-            .flat_map(|trial| &trial.confused)
-            .for_each(|pair| *times.entry(pair.clone()).or_default() += 1);
+        for pair in trials.iter().flat_map(|trial| &trial.confused) {
+            *times.entry(pair.clone()).or_default() += 1;
+        }
         let mut confusions: Vec<_> = times
             .into_iter()
             .map(|((expected, called), times)| Confusion { expected, called, times })

@@ -63,7 +63,8 @@ impl Subject {
         let refuse = |name: &str, lacking: &str, known: Vec<&str>| {
             let near =
                 near_names(name, known).first().map(|near| format!("; did you mean `{near}`?"));
-            let (name, near) = (quoted([name]), near.unwrap_or_default());
+            let name = quoted([name]);
+            let near = near.unwrap_or_default();
             Err(Error::Setting(format!("case `{}` expects {name}, which {lacking}{near}", case.id)))
         };
         let all: Vec<_> = self.toolbox.definitions().collect();

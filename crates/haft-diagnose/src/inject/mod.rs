@@ -91,7 +91,8 @@ impl InjectionPoint {
             .build()
             .map_err(|error| Error::Setting(error.to_string()))?;
 
-        let (known, rounds) = (self.run.entries().len(), self.run.rounds());
+        let known = self.run.entries().len();
+        let rounds = self.run.rounds();
         for _ in 0..MAX_STEPS {
             if self.run.rounds() == rounds || agent.next(&self.run) != Next::Request {
                 agent.drive(&mut self.run).step().await;
@@ -154,11 +155,10 @@ impl InjectionPoint {
     fn stub_tool(&self, tool: &Definition, fault: Fault) -> Tool {
         let mut tool = tool.clone();
         (tool.returns, tool.cache, tool.retries, tool.timeout) = (None, None, 0, SHORT_DEADLINE);
-        let result = match tool.name == self.call.name {
-            true => self.result.clone(),
-            false => {
-                format!("(Whatever `{}` returns, which is not what was asked for.)", tool.name)
-            }
+        let result = if tool.name == self.call.name {
+            self.result.clone()
+        } else {
+            format!("(Whatever `{}` returns, which is not what was asked for.)", tool.name)
         };
         Tool::from_definition(tool, move |_, _| {
             let result = result.clone();

@@ -41,9 +41,9 @@ impl<'a> Catalog<'a> {
         });
         let mut by_stem: HashMap<_, Vec<_>> = HashMap::default();
         for (at, (name, description)) in gists.iter().enumerate() {
-            name.subject
-                .union(&description.subject)
-                .for_each(|stem| by_stem.entry(stem.clone()).or_default().push(at));
+            for stem in name.subject.union(&description.subject) {
+                by_stem.entry(stem.clone()).or_default().push(at);
+            }
         }
         let first_named =
             tools.iter().enumerate().rev().map(|(at, tool)| (tool.name.as_str(), at)).collect();
@@ -84,7 +84,9 @@ fn ids_given(tools: &[Listed]) -> Option<HashMap<String, HashSet<usize>>> {
                 // A bare `id` belongs to whatever the tool, or the value around it, is named for.
                 let around = words(&tool.name).chain(words(pointer)).filter_map(stem);
                 let things: Vec<_> = thing.map_or_else(|| around.collect(), |thing| vec![thing]);
-                things.into_iter().for_each(|thing| _ = given.entry(thing).or_default().insert(at));
+                for thing in things {
+                    given.entry(thing).or_default().insert(at);
+                }
             }
         });
     }

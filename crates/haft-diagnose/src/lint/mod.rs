@@ -64,7 +64,8 @@ impl Rule {
 pub fn lint(tools: &[Listed], provider: Option<Api>) -> Vec<Finding> {
     let catalog = Catalog::new(tools, provider);
     let check_one = |index| {
-        let (subject, mut findings) = (Subject::new(&catalog, index), Vec::new());
+        let subject = Subject::new(&catalog, index);
+        let mut findings = Vec::new();
         for rule in RULES {
             (rule.check)(
                 &subject,

@@ -36,7 +36,8 @@ pub struct Field<'a> {
 
 impl<'a> Subject<'a> {
     pub fn new(catalog: &'a Catalog, index: usize) -> Self {
-        let (tool, mut schemas) = (&catalog.tools[index], Vec::new());
+        let tool = &catalog.tools[index];
+        let mut schemas = Vec::new();
         schema::each(&tool.parameters, &mut |pointer, schema| {
             schemas.push((pointer.to_owned(), schema))
         });
@@ -50,8 +51,9 @@ impl<'a> Subject<'a> {
                 forms: schema::forms(&tool.parameters, field).collect(),
             })
         });
-        let (name, prose, fields) =
-            (&catalog.gists[index].0, prose(&tool.description), fields.collect());
+        let name = &catalog.gists[index].0;
+        let prose = prose(&tool.description);
+        let fields = fields.collect();
         Self {
             catalog,
             index,
@@ -110,8 +112,8 @@ impl Report<'_> {
     /// `pointer` leads from the tool, as `/name` does.
     pub fn at(&mut self, pointer: &str, message: impl Into<String>) {
         let Rule { name: rule, severity, why, fix, .. } = *self.rule;
-        let (pointer, tool) =
-            (format!("{}{pointer}", self.tool.pointer), Some(self.tool.name.clone()));
+        let pointer = format!("{}{pointer}", self.tool.pointer);
+        let tool = Some(self.tool.name.clone());
         self.findings.push(Finding {
             rule,
             severity,

@@ -82,7 +82,9 @@ impl Flow {
         for finding in conversation.check() {
             let message = conversation.message_of(&finding).unwrap_or(0);
             let at = steps.partition_point(|step| step.added.end <= message);
-            steps.get_mut(at).into_iter().for_each(|step| step.findings.push(finding.clone()));
+            if let Some(step) = steps.get_mut(at) {
+                step.findings.push(finding.clone());
+            }
         }
         let first = steps.iter().find(|step| step.title == "Prompt");
         let title =

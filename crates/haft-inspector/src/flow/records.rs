@@ -36,7 +36,9 @@ impl Flow {
     fn add_records(&mut self, run: &Run) {
         // By turn: the notes before its request, and those between its reply and the execution.
         let mut notes: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        let (mut turns, mut since, mut finished) = (0, 0, vec![Vec::new(); self.turns.len()]);
+        let mut turns = 0;
+        let mut since = 0;
+        let mut finished = vec![Vec::new(); self.turns.len()];
         for (record, entry) in run.entries().iter().enumerate() {
             let latest = turns.max(1) - 1;
             let open = self.turns.get(latest).map_or(0..0, |turn| turn.calls.clone());
@@ -90,7 +92,9 @@ impl Flow {
                     );
                 }
                 Record::Decided { call, decision } if let Some(at) = place(call) => {
-                    self.calls[at].wait.iter_mut().for_each(|wait| wait.end = entry.at);
+                    if let Some(wait) = &mut self.calls[at].wait {
+                        wait.end = entry.at;
+                    }
                     match decision {
                         Decision::Deny(why) => note((latest, 1), "Denied", why.clone(), Some(at)),
                         _ => note((latest, 1), "Approved", String::new(), Some(at)),

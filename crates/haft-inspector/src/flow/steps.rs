@@ -9,8 +9,12 @@ use super::{Call, Kind, Step, Turn};
 
 pub fn read(conversation: &Conversation) -> (Vec<Step>, Vec<Turn>, Vec<Call>) {
     let transcript = conversation.transcript();
-    let (mut steps, mut turns, mut calls) = (Vec::<Step>::new(), Vec::<Turn>::new(), Vec::new());
-    let (mut call_at, mut rounds, mut start) = (HashMap::new(), 0, 0);
+    let mut steps = Vec::<Step>::new();
+    let mut turns = Vec::<Turn>::new();
+    let mut calls = Vec::new();
+    let mut call_at = HashMap::new();
+    let mut rounds = 0;
+    let mut start = 0;
     let has_results = |parts: &std::ops::Range<usize>| {
         transcript.parts[parts.clone()]
             .iter()
@@ -22,7 +26,8 @@ pub fn read(conversation: &Conversation) -> (Vec<Step>, Vec<Turn>, Vec<Call>) {
             || has_results(first) && has_results(second)
     };
     for group in transcript.messages.chunk_by(belong_together) {
-        let ((speaker, first), added) = (&group[0], start..start + group.len());
+        let (speaker, first) = &group[0];
+        let added = start..start + group.len();
         let mut step = Step::new(
             Kind::Prompt,
             if *speaker == Speaker::System { "Instructions" } else { "Prompt" },
@@ -56,7 +61,8 @@ pub fn read(conversation: &Conversation) -> (Vec<Step>, Vec<Turn>, Vec<Call>) {
                 _ => {}
             }
         }
-        let (own, turn) = (first_call..calls.len(), turns.len());
+        let own = first_call..calls.len();
+        let turn = turns.len();
         if *speaker == Speaker::Model || !own.is_empty() {
             steps.push(Step::new(Kind::Request, "Request", turn, start..start));
             let (kind, title) = if own.is_empty() {

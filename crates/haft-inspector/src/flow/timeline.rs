@@ -82,7 +82,8 @@ fn place(bars: &mut [Bar]) {
     let longest =
         work.iter().map(|time| time.end.saturating_sub(time.start)).max().unwrap_or(0).max(1);
     let first = bars.iter().map(|bar| bar.time.start).min().unwrap_or(0);
-    let (mut skipped, mut reached) = (Vec::new(), first);
+    let mut skipped = Vec::new();
+    let mut reached = first;
     for time in work {
         skipped.push(reached + longest..time.start);
         reached = reached.max(time.end);

@@ -7,13 +7,13 @@ mod runs;
 mod tools;
 mod validator;
 
-use std::{fmt::Display, sync::Arc};
+use std::sync::Arc;
 
 use askama::Template;
 use axum::{
     Router,
     extract::{DefaultBodyLimit, State},
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::header::CONTENT_TYPE,
     middleware::from_fn_with_state,
     response::{Html, IntoResponse, Redirect, Response},
     routing::{get, post},

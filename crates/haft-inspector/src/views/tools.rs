@@ -95,7 +95,8 @@ impl App {
         mut run: Run,
         mut journal: Writer,
     ) -> Result<crate::Work, Problem> {
-        let (toolbox, shutdown) = (self.tools()?.toolbox.clone(), self.shutdown.clone());
+        let toolbox = self.tools()?.toolbox.clone();
+        let shutdown = self.shutdown.clone();
         Ok(Box::pin(async move {
             toolbox.drive(&mut run).journal(&mut journal).cancel_on(shutdown).await;
             journal.close().await;

@@ -52,21 +52,23 @@ impl Link {
                         "The MCP server `{server}` gave error {}: {}{data}",
                         error.code.0, error.message
                     );
-                    return Err(match UNSETTLED.contains(&error.code) {
-                        true => ToolError::cut_short(text),
-                        false => ToolError::new(text),
+                    return Err(if UNSETTLED.contains(&error.code) {
+                        ToolError::cut_short(text)
+                    } else {
+                        ToolError::new(text)
                     });
                 }
                 Err(error) => {
                     let reason = connection.give_up(&self.client.endpoint, describe(&error)).await;
                     let reason = self.tell(reason);
-                    return Err(match is_expired_session(&error) {
-                        true => ToolError::transient(format!(
+                    return Err(if is_expired_session(&error) {
+                        ToolError::transient(format!(
                             "The MCP server `{server}` had ended its session, and did not take the call. Call again."
-                        )),
-                        false => ToolError::cut_short(format!(
+                        ))
+                    } else {
+                        ToolError::cut_short(format!(
                             "The MCP server `{server}` failed during the call, and will be connected again for the next: {reason}"
-                        )),
+                        ))
                     });
                 }
             };
@@ -118,8 +120,8 @@ impl Drop for Waiting<'_> {
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             self.connection.may_hang.store(true, Relaxed);
-            let (peer, notice) =
-                (service.peer().clone(), CancelledNotificationParam::new(Some(id), None));
+            let peer = service.peer().clone();
+            let notice = CancelledNotificationParam::new(Some(id), None);
             runtime.spawn(async move { peer.notify_cancelled(notice).await });
         }
     }

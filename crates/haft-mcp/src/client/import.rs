@@ -70,7 +70,8 @@ fn tool(
     let endpoint = &link.client.endpoint;
     let link = link.clone();
     let mut tool = Tool::new(name, description, effect, parameters, move |arguments, context| {
-        let (link, own_name) = (link.clone(), own_name.clone());
+        let link = link.clone();
+        let own_name = own_name.clone();
         async move { link.call(own_name, arguments, context).await }
     });
     if let Endpoint::Program(command) = endpoint {

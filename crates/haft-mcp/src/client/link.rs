@@ -294,7 +294,9 @@ async fn subscribe(
 
 /// As plain JSON, because one malformed tool would keep a typed list from being read at all.
 async fn list_tools(service: &RunningService<RoleClient, Watchers>) -> Result<Vec<Value>, String> {
-    let (mut tools, mut cursor, mut seen) = (Vec::new(), None, HashSet::new());
+    let mut tools = Vec::new();
+    let mut cursor = None;
+    let mut seen = HashSet::new();
     for _ in 0..MAX_PAGES {
         let request =
             ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));

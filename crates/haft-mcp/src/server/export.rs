@@ -14,7 +14,8 @@ use serde::Deserialize;
 
 pub fn tool(definition: &Definition) -> Tool {
     let object = |schema: &Value| schema.as_object().cloned().map(Arc::new);
-    let (name, description) = (definition.name.clone(), definition.description_with_examples());
+    let name = definition.name.clone();
+    let description = definition.description_with_examples();
     let mut tool = Tool::new(name, description, object(&definition.parameters).unwrap_or_default());
     tool.output_schema = definition.returns.as_ref().and_then(object);
     let reads = definition.effect == Effect::Read;

@@ -110,7 +110,8 @@ impl Server {
         config.allowed_origins = own.into_iter().chain(access.origins).collect();
 
         let service = |(token, caller)| {
-            let (handler, sessions) = (Handler::new(self.clone(), caller), Sessions::new());
+            let handler = Handler::new(self.clone(), caller);
+            let sessions = Sessions::new();
             let mut config = config.clone();
             config.session_store = Some(sessions.clone());
             let handler = move || Ok(handler.clone());

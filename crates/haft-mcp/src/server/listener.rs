@@ -23,7 +23,8 @@ impl BoundedListener {
 
     /// Tells whether over half of the connections are taken. Idle ones must not keep clients out.
     pub fn crowding(&self) -> impl Fn() -> bool + Clone + use<> {
-        let (free, half) = (self.free.clone(), self.free.available_permits() / 2);
+        let free = self.free.clone();
+        let half = self.free.available_permits() / 2;
         move || free.available_permits() < half
     }
 }

@@ -96,7 +96,8 @@ impl Element {
     ) -> Result<Option<String>, ToolError> {
         let start = OnceCell::new();
         let write = |so_far: &mut String, source: &Placeholder, value: &Value| {
-            let (text, name) = (as_text(value), source.name());
+            let text = as_text(value);
+            let name = source.name();
             let is_listed = || choices(name, &context.tool().parameters).any(|it| it == value);
             let makes_option =
                 so_far.is_empty() && text.starts_with('-') && !self.follows_separator;

@@ -54,7 +54,8 @@ fn code(elements: &[String]) -> impl Iterator<Item = Code> {
 
 impl Interpreter {
     fn code_after(&self, program: usize, elements: &[String]) -> Vec<Code> {
-        let (mut code, mut expects_script) = (Vec::new(), false);
+        let mut code = Vec::new();
+        let mut expects_script = false;
         let mut rest = elements.iter().enumerate().skip(program + 1);
         while let Some((at, element)) = rest.next() {
             if element.starts_with(['-', '+']) {

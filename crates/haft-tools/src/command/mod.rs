@@ -210,7 +210,8 @@ impl Runner {
         let mut command = program_in(&self.launcher.folder, &self.argv.program);
         command.args(self.argv.render(&arguments, &self.launcher.folder, &context)?);
 
-        let (mut stdout, mut stderr) = (context.capture(), context.capture_up_to(STDERR_TAIL));
+        let mut stdout = context.capture();
+        let mut stderr = context.capture_up_to(STDERR_TAIL);
         let input = format!("{arguments}\n");
         let streams =
             Streams { input: input.as_bytes(), stdout: &mut stdout, stderr: Some(&mut stderr) };
@@ -219,7 +220,8 @@ impl Runner {
             ToolError::new(format!("The program `{}` could not be run: {error}", self.argv.program))
         })?;
 
-        let (stdout, stderr) = (stdout.finish(), stderr.finish_tail(STDERR_TAIL));
+        let stdout = stdout.finish();
+        let stderr = stderr.finish_tail(STDERR_TAIL);
         let report = |how: String, stdout: Output| {
             let said = if stderr.trim().is_empty() { stdout } else { stderr.as_str().into() };
             Output::trusted(how).and(said).and(withheld.as_str())

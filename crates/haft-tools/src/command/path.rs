@@ -28,7 +28,8 @@ pub fn climbs(element: &Template, rendered: &str, start: &str, folder: &Path) ->
     // As in `--file=data/{name}`.
     let before_slash = start.split('/').next().unwrap_or_default();
     let skipped = before_slash.rfind(['=', '@']).map_or(0, |at| at + 1);
-    let (path, start) = (&rendered[skipped..], &start[skipped..]);
+    let path = &rendered[skipped..];
+    let start = &start[skipped..];
     let Some((inside, _)) = start.rsplit_once('/') else {
         return path.starts_with('/') && !written.contains('/');
     };

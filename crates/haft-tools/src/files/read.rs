@@ -34,7 +34,8 @@ pub fn read(
     Arguments { path, start_line, end_line }: Arguments,
     context: &Context,
 ) -> Result<String, ToolError> {
-    let (first, last) = (start_line.unwrap_or(1), end_line.unwrap_or(u64::MAX));
+    let first = start_line.unwrap_or(1);
+    let last = end_line.unwrap_or(u64::MAX);
     if last < first {
         return Err(ToolError::new("`end_line` must not come before `start_line`."));
     }
@@ -59,7 +60,9 @@ fn numbered(
         }
     }
     let cap = context.tool().max_output;
-    let (mut text, mut characters, mut line) = (String::new(), 0, Vec::new());
+    let mut text = String::new();
+    let mut characters = 0;
+    let mut line = Vec::new();
     for number in first..=last {
         line.clear();
         // A line too long for the cap is read far enough for the cap to cut it and say so.

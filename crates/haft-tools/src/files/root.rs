@@ -70,7 +70,8 @@ impl Root {
 
     /// Where a write to `path` lands, with links followed. Refuses a protected place.
     pub fn writable(&self, path: &Path) -> io::Result<PathBuf> {
-        let (mut existing, mut new) = (path, PathBuf::new());
+        let mut existing = path;
+        let mut new = PathBuf::new();
         let resolved = loop {
             match self.handle.canonicalize(Path::new(".").join(existing)) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {

@@ -113,7 +113,8 @@ fn report(total: usize, mut lines: Vec<String>, nothing: &str) -> String {
 }
 
 pub fn list(root: &Root, selection: Selection, context: &Context) -> Result<String, ToolError> {
-    let (walk, mut first) = (Walk::new(root, selection)?, First::new(MAX_LISTED));
+    let walk = Walk::new(root, selection)?;
+    let mut first = First::new(MAX_LISTED);
     for entry in
         walk.builder.build().flatten().take_while(|_| !context.cancellation().is_cancelled())
     {
@@ -141,23 +142,27 @@ pub fn search(
     let matcher = matcher.map_err(|error| {
         ToolError::new(format!("`pattern` is not a valid regular expression: {error}"))
     })?;
-    let (walk, first, cancellation) =
-        (Walk::new(root, selection)?, Mutex::new(First::new(MAX_MATCHES)), context.cancellation());
+    let walk = Walk::new(root, selection)?;
+    let first = Mutex::new(First::new(MAX_MATCHES));
+    let cancellation = context.cancellation();
     walk.builder.build_parallel().run(|| {
         let mut searcher = SearcherBuilder::new();
         searcher
             .line_terminator(grep_matcher::LineTerminator::crlf())
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MAX_BUFFER));
-        let (mut searcher, matcher, walk, first) =
-            (searcher.build(), matcher.clone(), &walk, &first);
+        let mut searcher = searcher.build();
+        let matcher = matcher.clone();
+        let walk = &walk;
+        let first = &first;
         Box::new(move |entry| {
             let entry =
                 entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
             let Some(path) = entry.as_ref().and_then(|entry| walk.select(entry)) else {
                 return WalkState::Continue;
             };
-            let (mut found, mut total) = (Vec::new(), 0);
+            let mut found = Vec::new();
+            let mut total = 0;
             let sink = sinks::Bytes(|number, line| {
                 total += 1;
                 found.extend((total <= MAX_MATCHES).then(|| {
@@ -173,12 +178,12 @@ pub fn search(
             if total > 0 {
                 let mut first = first.lock();
                 first.total += total;
-                found.into_iter().for_each(|(number, line)| {
+                for (number, line) in found {
                     first.add(
                         (path.to_owned(), number),
                         format!("{}:{number}:{line}", path.display()),
                     )
-                });
+                }
             }
             if cancellation.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
         })

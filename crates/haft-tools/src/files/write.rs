@@ -142,7 +142,8 @@ fn read_existing(root: &Root, path: &Path) -> io::Result<Option<(Vec<u8>, Metada
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         file => file?,
     };
-    let (about, mut bytes) = (file.metadata()?, Vec::new());
+    let about = file.metadata()?;
+    let mut bytes = Vec::new();
     if about.permissions().readonly() {
         return Err(io::Error::other("it is read-only"));
     }

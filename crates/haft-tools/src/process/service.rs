@@ -31,7 +31,8 @@ impl Service {
     pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (mut child, tree) = Tree::spawn(command)?;
-        let (pipe, stderr) = (child.stderr.take(), Arc::new(Mutex::new(VecDeque::new())));
+        let pipe = child.stderr.take();
+        let stderr = Arc::new(Mutex::new(VecDeque::new()));
         let tail = stderr.clone();
         let draining = tokio::spawn(async move {
             let (Some(mut pipe), mut buffer) = (pipe, [0; 8192]) else { return };

@@ -13,7 +13,8 @@ const MAX_INCLUDE_DEPTH: usize = 10;
 /// What controls the repository in `folder`, if there is one: its configuration, its hooks
 /// wherever they are, and the same for its submodules and work trees.
 pub fn controls(folder: &Path) -> Vec<PathBuf> {
-    let (mut git, mut controls) = (folder.join(".git"), Vec::new());
+    let mut git = folder.join(".git");
+    let mut controls = Vec::new();
     if let Ok(pointer) = fs::read_to_string(&git) {
         let target = folder.join(pointer.trim_start_matches("gitdir:").trim());
         controls.push(std::mem::replace(&mut git, target));
@@ -77,9 +78,10 @@ fn add_git_folder(git: &Path, work_tree: &Path, controls: &mut Vec<PathBuf>) {
     // A submodule's name may have slashes, so its git folder may be several levels down.
     let mut inner = [subfolders(&git.join("modules")), subfolders(&git.join("worktrees"))].concat();
     while let Some(folder) = inner.pop() {
-        match ["config", "gitdir"].iter().any(|name| folder.join(name).is_file()) {
-            true => add_git_folder(&folder, work_tree, controls),
-            false => inner.extend(subfolders(&folder)),
+        if ["config", "gitdir"].iter().any(|name| folder.join(name).is_file()) {
+            add_git_folder(&folder, work_tree, controls)
+        } else {
+            inner.extend(subfolders(&folder))
         }
     }
 }

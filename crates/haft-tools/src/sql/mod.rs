@@ -72,7 +72,8 @@ impl Sql {
             sqlite::check(path, &query, effect != Effect::Read)?;
         }
         let tool = Tool::new(name, description, effect, parameters, move |arguments, context| {
-            let (sql, query) = (self.clone(), query.clone());
+            let sql = self.clone();
+            let query = query.clone();
             async move {
                 let values = query.values(&arguments, context.caller())?;
                 sql.execute(

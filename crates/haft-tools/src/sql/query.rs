@@ -18,8 +18,10 @@ impl Query {
     }
 
     pub fn parse(sql: &str, parameters: &Value) -> Result<Self, Error> {
-        let (mut pieces, mut sources, mut piece, mut rest) =
-            (Vec::new(), Vec::new(), String::new(), sql);
+        let mut pieces = Vec::new();
+        let mut sources = Vec::new();
+        let mut piece = String::new();
+        let mut rest = sql;
         while !rest.is_empty() {
             let (token, after) = rest.split_at(token_length(rest, &piece));
             rest = after;
@@ -35,7 +37,8 @@ impl Query {
         pieces.push(piece);
         let names = haft::schema::fields(parameters).map(|(name, _)| name).chain(["caller.id"]);
         for name in names {
-            let (braced, quoted) = (format!("{{{name}}}"), format!("':{name}'"));
+            let braced = format!("{{{name}}}");
+            let quoted = format!("':{name}'");
             if pieces.iter().any(|piece| piece.contains(&braced) || piece.contains(&quoted)) {
                 return Err(Error::Invalid(format!(
                     "values are bound, not pasted in: write :{name} without quotes or braces"

@@ -150,7 +150,8 @@ fn collect(
 ) -> rusqlite::Result<()> {
     let mut prepared = connection.prepare(&numbered(&statement.query))?;
     rows.name_columns(prepared.column_names());
-    let (columns, only_reads) = (prepared.column_count(), prepared.readonly());
+    let columns = prepared.column_count();
+    let only_reads = prepared.readonly();
     // SQLite holds a whole row at once, and has a limit only for each value. For a write it also
     // bounds the row that is stored.
     let share = MAX_ROW_BYTES / if only_reads { columns.max(1) as i32 } else { 1 };

@@ -30,7 +30,8 @@ impl Image {
             .ok_or("its bytes are not PNG, JPEG, GIF or WebP, which are what models read")?;
         let size = imagesize::blob_size(&bytes).map_err(|_| "it is damaged")?;
         if [size.width, size.height].iter().any(|side| !(1..=MAX_SIDE).contains(side)) {
-            let (width, height) = (size.width, size.height);
+            let width = size.width;
+            let height = size.height;
             return Err(format!("it has {width}×{height} pixels, and a side may have {MAX_SIDE}"));
         }
         *self = Self::new(media_type, bytes);

@@ -69,7 +69,8 @@ impl Arguments {
     }
 
     fn without_superseded(&self) -> String {
-        let (mut kept, mut from) = (String::new(), 0);
+        let mut kept = String::new();
+        let mut from = 0;
         for range in &self.superseded {
             kept += &self.text[from..range.start];
             from = range.end;
@@ -107,7 +108,8 @@ pub fn value_of(arguments: &str) -> Value {
 /// The different values in a row of them.
 fn split(text: &str) -> Option<Vec<String>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let (mut pieces, mut start) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut start = 0;
     while let Some(value) = stream.next() {
         value.ok().filter(|_| pieces.len() < MAX_VERSIONS)?;
         pieces.push(text[start..stream.byte_offset()].to_owned());

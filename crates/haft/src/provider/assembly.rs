@@ -100,7 +100,8 @@ impl<'a> Assembly<'a> {
         if id.is_empty() {
             return false;
         }
-        let (name, calls) = (self.real_name(name), &self.reply.calls);
+        let name = self.real_name(name);
+        let calls = &self.reply.calls;
         let positions = self.positions.entry(id.to_owned()).or_default();
         if !positions.is_empty() {
             let value = value_of(arguments);
@@ -171,9 +172,10 @@ impl<'a> Assembly<'a> {
 
     /// What to make of a stop reason that Haft does not know: an answer stands, calls never run.
     pub fn unknown_stop(&self, reason: &str) -> Finish {
-        match self.has_text() && !self.has_calls() {
-            true => Finish::Complete,
-            false => Finish::Failed(format!("the reply ended for an unknown reason, `{reason}`")),
+        if self.has_text() && !self.has_calls() {
+            Finish::Complete
+        } else {
+            Finish::Failed(format!("the reply ended for an unknown reason, `{reason}`"))
         }
     }
 
@@ -204,8 +206,8 @@ impl<'a> Assembly<'a> {
             Finish::CutOff { in_call } => Finish::CutOff { in_call: in_call || self.has_calls() },
             finish => finish,
         };
-        let (usage, native) =
-            (self.total_usage(), native.map(|json| Native { origin, prefix, json }));
+        let usage = self.total_usage();
+        let native = native.map(|json| Native { origin, prefix, json });
         Response { reply: Reply { native, ..self.reply }, finish, usage }
     }
 }

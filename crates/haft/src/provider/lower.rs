@@ -82,7 +82,9 @@ fn flatten_root(original: &Value, root: &mut Object, rules: &Rules) {
     for keyword in ["$ref", "allOf", "unevaluatedProperties"] {
         root.shift_remove(keyword);
     }
-    rules.refused_at_root.iter().for_each(|keyword| move_to_description(root, keyword));
+    for keyword in rules.refused_at_root.iter() {
+        move_to_description(root, keyword);
+    }
 }
 
 fn set_aside_odd_arguments(root: &mut Object, rules: &Rules) {

@@ -71,7 +71,8 @@ impl Provider {
             return Err(BuildError::Setting("the model's name is empty".into()));
         }
         let [whole, streamed] = [false, true].map(|stream| endpoint(api, base_url, model, stream));
-        let (whole, streamed) = (whole?, streamed?);
+        let whole = whole?;
+        let streamed = streamed?;
         let client = crate::http::client_for(&whole).build().map_err(|error| {
             BuildError::Setting(format!("cannot set up HTTP: {}", crate::text::with_causes(&error)))
         })?;

@@ -212,7 +212,8 @@ impl Provider {
     /// Notices that a server has dropped much of the history, and said nothing.
     fn find_cut_prompt(&self, request: &Request, body: &Body, usage: Usage) -> Option<ModelError> {
         let advice = self.api().advice_on_cut_prompts()?;
-        let (bytes, tokens) = (body.len() as u64, usage.input_tokens);
+        let bytes = body.len() as u64;
+        let tokens = usage.input_tokens;
         let was_cut = tokens >= MIN_CUT_PROMPT
             && bytes / tokens >= MAX_BYTES_PER_TOKEN
             && !request.messages.iter().any(Message::has_attachments);

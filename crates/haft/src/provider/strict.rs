@@ -56,7 +56,8 @@ struct Size {
 impl Budget {
     /// The schema with its objects closed, if that fits the rules and what is left of the budget.
     pub fn admit(&mut self, mut schema: Value, rules: &StrictRules) -> Option<Value> {
-        let (mut spent, mut size) = (Self { tools: self.tools + 1, ..*self }, Size::default());
+        let mut spent = Self { tools: self.tools + 1, ..*self };
+        let mut size = Size::default();
         let mut fits = spent.tools <= rules.max_tools && (rules.recursion || !may_recurse(&schema));
         let mut is_root = true;
         walk::each_mut(&mut schema, &mut |schema| {

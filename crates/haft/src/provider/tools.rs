@@ -44,8 +44,9 @@ impl EncodedTools {
         let rules = api.rules();
         let strict_rules =
             rules.strict.as_ref().filter(|_| !workarounds.contains(Workarounds::NO_STRICT));
-        let (mut budget, mut aliases, mut shown) =
-            (Budget::default(), HashMap::default(), String::new());
+        let mut budget = Budget::default();
+        let mut aliases = HashMap::default();
+        let mut shown = String::new();
         let tools = definitions.iter().map(|definition| {
             let Definition { name: real, description, parameters, examples, .. } = &**definition;
             shown += &serde_json::json!([real, description, parameters, examples]).to_string();

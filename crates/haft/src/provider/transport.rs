@@ -46,8 +46,10 @@ impl Config {
             return Err(Box::pin(read_error(response, watchdog)).await.into());
         }
 
-        let (mut chunks, mut batch) = (Chunks::new(response, stream), Vec::new());
-        let (mut reader, mut last_news) = (Reader::default(), Instant::now());
+        let mut chunks = Chunks::new(response, stream);
+        let mut batch = Vec::new();
+        let mut reader = Reader::default();
+        let mut last_news = Instant::now();
         loop {
             match watchdog.watch(chunks.next(&mut batch)).await {
                 Ok(()) if batch.is_empty() => break,
@@ -130,7 +132,8 @@ impl Watchdog<'_> {
         &mut self,
         work: impl Future<Output = reqwest::Result<T>>,
     ) -> Result<T, Box<Failure>> {
-        let (mut work, began) = (pin!(work), Instant::now());
+        let mut work = pin!(work);
+        let began = Instant::now();
         loop {
             tokio::select! {
                 biased;

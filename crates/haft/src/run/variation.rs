@@ -31,7 +31,8 @@ pub fn describe<'a>(calls: impl Iterator<Item = &'a ToolCall>) -> Option<String>
     );
     for (argument, values) in values.into_iter().take(SHOWN_ARGUMENTS) {
         let shown: Vec<_> = values.iter().take(SHOWN_VALUES).map(|value| preview(value)).collect();
-        let (argument, shown) = (shorten(argument, 80), shown.join(", "));
+        let argument = shorten(argument, 80);
+        let shown = shown.join(", ");
         text += &match values.len() {
             1 => format!("; `{argument}` was always {shown}"),
             count if count <= SHOWN_VALUES => {

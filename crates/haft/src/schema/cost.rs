@@ -14,7 +14,8 @@ const MAX_CHAIN: usize = 256;
 
 /// The pointer of each reference that expands to more than [`MAX_EXPANSION`].
 pub fn excessive_references(root: &Value) -> Vec<String> {
-    let (mut sizes, mut found) = (HashMap::default(), Vec::new());
+    let mut sizes = HashMap::default();
+    let mut found = Vec::new();
     walk::each(root, &mut |pointer, schema| {
         let target = schema.get("$ref").and_then(|reference| walk::resolve(root, reference));
         if target.is_some_and(|target| expansion(root, target, &mut sizes, 0) > MAX_EXPANSION) {

@@ -24,12 +24,16 @@ pub fn problem(error: &ValidationError, root: &Value, problems: &mut Vec<Problem
             add_field(name, format!("required{}, but missing", expected.unwrap_or_default()));
         }
         Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
-            unexpected.iter().for_each(|name| add_field(name, "unknown field".into()));
+            for name in unexpected.iter() {
+                add_field(name, "unknown field".into());
+            }
         }
         Kind::AnyOf { context } | Kind::OneOfNotValid { context }
             if let Some(errors) = closest_branch(pointer, context) =>
         {
-            errors.iter().for_each(|error| problem(error, root, problems));
+            for error in errors.iter() {
+                problem(error, root, problems);
+            }
         }
         _ => {
             // The validator knows a pattern only as it was rewritten.

@@ -24,7 +24,8 @@ pub fn loosened(schema: Value) -> (Value, Vec<String>) {
         return (schema, Vec::new());
     }
     let mut schema = modernised(schema);
-    let (original, excessive) = (schema.clone(), cost::excessive_references(&schema));
+    let original = schema.clone();
+    let excessive = cost::excessive_references(&schema);
     let mut places = Vec::new();
     walk::each(&original, &mut |pointer, _| places.push(pointer.to_owned()));
 

@@ -44,7 +44,8 @@ impl Schema {
         crate::text::check_depth(&json).map_err(SchemaError)?;
         let json = modernised(json);
         if let Some(pointer) = cost::excessive_references(&json).first() {
-            let (place, limit) = (explain::field_name(pointer), cost::MAX_EXPANSION);
+            let place = explain::field_name(pointer);
+            let limit = cost::MAX_EXPANSION;
             return Err(SchemaError(format!("at {place}: it refers to more than {limit} schemas")));
         }
         let mut rewritten = json.clone();
@@ -108,7 +109,9 @@ impl Schema {
             problems.iter().take(MAX_PROBLEMS).any(|problem| problem.is_within(default))
         });
         let mut withdraw = |pointers: Vec<&String>| {
-            pointers.into_iter().for_each(|pointer| walk::remove(value, pointer));
+            for pointer in pointers {
+                walk::remove(value, pointer);
+            }
             self.problems(value)
         };
         let remaining = withdraw(blamed);

@@ -30,7 +30,8 @@ pub fn modernised(mut schema: Value) -> Value {
 
 fn tuples(schema: &mut Object) {
     if schema.get("items").is_some_and(Value::is_array) {
-        let (tuple, rest) = (schema.shift_remove("items"), schema.shift_remove("additionalItems"));
+        let tuple = schema.shift_remove("items");
+        let rest = schema.shift_remove("additionalItems");
         let tuple = tuple.filter(|tuple| !walk::list(tuple).is_empty());
         schema.extend(tuple.map(|tuple| ("prefixItems".into(), tuple)));
         schema.extend(rest.map(|rest| ("items".into(), rest)));

@@ -23,7 +23,8 @@ pub fn rewrite_all(schema: &mut Object) {
 }
 
 fn rewrite(pattern: &str) -> String {
-    let (mut out, mut rest) = (String::new(), pattern.char_indices());
+    let mut out = String::new();
+    let mut rest = pattern.char_indices();
     while let Some((at, c)) = rest.next() {
         match c {
             '\\' => match rest.next().map(|(_, escaped)| escaped) {

@@ -159,7 +159,9 @@ impl<'a> Repair<'a> {
 
     fn unfold(&self, schemas: &[Branch<'a>], kind: Types) -> Vec<Branch<'a>> {
         let mut branches = Vec::new();
-        schemas.iter().for_each(|schema| schema.unfold(self.root, kind, &mut branches));
+        for schema in schemas.iter() {
+            schema.unfold(self.root, kind, &mut branches);
+        }
         branches
     }
 

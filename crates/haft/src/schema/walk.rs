@@ -33,7 +33,11 @@ const MAX_STEPS: u32 = 512;
 /// Visits a schema and then every schema inside it. Data, such as a `default`, is not entered.
 pub fn each_mut(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
     match schema {
-        Value::Array(list) => list.iter_mut().for_each(|schema| each_mut(schema, visit)),
+        Value::Array(list) => {
+            for schema in list {
+                each_mut(schema, visit);
+            }
+        }
         Value::Object(schema) => {
             visit(schema);
             for (keyword, value) in schema {
@@ -42,7 +46,9 @@ pub fn each_mut(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
                 } else if let Value::Object(named) = value
                     && HOLDS_NAMED.contains(&keyword.as_str())
                 {
-                    named.values_mut().for_each(|schema| each_mut(schema, visit));
+                    for schema in named.values_mut() {
+                        each_mut(schema, visit);
+                    }
                 }
             }
         }
@@ -61,17 +67,23 @@ fn each_below<'a>(schema: &'a Value, at: &mut String, visit: &mut impl FnMut(&st
     }
     let mut enter = |segments: &[&str], inner| {
         let length = at.len();
-        segments.iter().for_each(|segment| at.extend(["/", &escape(segment)]));
+        for segment in segments.iter() {
+            at.extend(["/", &escape(segment)]);
+        }
         each_below(inner, at, visit);
         at.truncate(length);
     };
-    list(schema).iter().enumerate().for_each(|(index, item)| enter(&[&index.to_string()], item));
+    for (index, item) in list(schema).iter().enumerate() {
+        enter(&[&index.to_string()], item);
+    }
     for (keyword, value) in schema.as_object().into_iter().flatten() {
         if HOLDS_ONE_OR_LIST.contains(&keyword.as_str()) {
             enter(&[keyword], value);
         } else if HOLDS_NAMED.contains(&keyword.as_str()) {
             let named = value.as_object().into_iter().flatten();
-            named.for_each(|(name, inner)| enter(&[keyword, name], inner));
+            for (name, inner) in named {
+                enter(&[keyword, name], inner);
+            }
         }
     }
 }
@@ -216,17 +228,29 @@ impl<'a> Branch<'a> {
         };
         for (keyword, value) in schema {
             match keyword.as_str() {
-                "$ref" => resolve(root, value).into_iter().for_each(|target| add(target, true)),
-                "allOf" => list(value).iter().for_each(|schema| add(schema, true)),
+                "$ref" => {
+                    if let Some(target) = resolve(root, value) {
+                        add(target, true);
+                    }
+                }
+                "allOf" => {
+                    for schema in list(value) {
+                        add(schema, true);
+                    }
+                }
                 "anyOf" | "oneOf" => {
                     let fits = |schema: &&Value| Types::allowed_by(root, schema).contains(kind);
                     let fitting: Vec<_> = list(value).iter().filter(fits).collect();
-                    fitting.iter().for_each(|schema| add(schema, fitting.len() == 1));
+                    for schema in fitting.iter() {
+                        add(schema, fitting.len() == 1);
+                    }
                 }
                 "then" | "else" => add(value, false),
                 "dependentSchemas" | "dependencies" => {
                     let schemas = value.as_object().into_iter().flat_map(Map::values);
-                    schemas.for_each(|schema| add(schema, false));
+                    for schema in schemas {
+                        add(schema, false);
+                    }
                 }
                 _ => {}
             }

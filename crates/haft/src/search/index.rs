@@ -39,7 +39,8 @@ pub struct Index {
 impl Index {
     /// Indexes the names, descriptions and parameters of these tools.
     pub fn new<'a>(tools: impl IntoIterator<Item = &'a Definition>) -> Self {
-        let (mut known, mut by_name) = (HashMap::default(), HashMap::default());
+        let mut known = HashMap::default();
+        let mut by_name = HashMap::default();
         let mut read = |text: &'a str, into: &mut Vec<Term>| {
             let stems = words(text).filter_map(|w| *known.entry(w).or_insert_with(|| Stem::of(w)));
             each_term(stems, |term, _| into.push(term));
@@ -72,7 +73,9 @@ impl Index {
         for list in postings.values_mut() {
             let having = list.len() as f32;
             let rarity = ((tools as f32 - having + 0.5) / (having + 0.5)).ln_1p();
-            list.iter_mut().for_each(|(_, score)| *score *= rarity / (*score + SATURATION));
+            for (_, score) in list.iter_mut() {
+                *score *= rarity / (*score + SATURATION);
+            }
         }
         Self { postings, by_name, tools }
     }
@@ -94,7 +97,8 @@ impl Index {
         if let Some(&named) = self.by_name.get(&query.trim().to_lowercase()) {
             scores[named] = f32::INFINITY;
         }
-        let (mut best, mut bar) = (Vec::new(), 0.0);
+        let mut best = Vec::new();
+        let mut bar = 0.0;
         for (tool, &score) in scores.iter().enumerate() {
             if score > bar && eligible(tool) {
                 best.insert(best.partition_point(|&other| scores[other] >= score), tool);
@@ -130,7 +134,9 @@ fn each_term(stems: impl Iterator<Item = Stem>, mut take: impl FnMut(Term, f32))
     let mut previous: Option<Term> = None;
     for Stem { whole, beginning, is_number } in stems {
         take(whole, if is_number { NUMBER } else { 1.0 });
-        beginning.into_iter().for_each(|term| take(term, BEGINNING));
+        if let Some(term) = beginning {
+            take(term, BEGINNING);
+        }
         if let Some(previous) = previous.filter(|_| !is_number) {
             take(xxh3_64_with_seed(&whole.to_le_bytes(), previous), PAIR);
         }
@@ -163,13 +169,15 @@ fn each_text<'a>(tool: &'a Definition, take: &mut impl FnMut(usize, &'a str)) {
     take(1, &tool.description);
     walk::each(&tool.parameters, &mut |_, schema| {
         let names = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
-        names.for_each(|(name, _)| take(2, name));
-        schema
-            .get("description")
-            .and_then(Value::as_str)
-            .into_iter()
-            .for_each(|text| take(3, text));
+        for (name, _) in names {
+            take(2, name);
+        }
+        if let Some(text) = schema.get("description").and_then(Value::as_str) {
+            take(3, text);
+        }
         let choices = schema.get("enum").map_or(&[][..], walk::list);
-        choices.iter().filter_map(Value::as_str).for_each(|choice| take(4, choice));
+        for choice in choices.iter().filter_map(Value::as_str) {
+            take(4, choice);
+        }
     });
 }

@@ -46,7 +46,8 @@ pub fn has_more_values_than(limit: usize, json: &str) -> bool {
 
 /// How deep its values are nested.
 pub fn depth(json: &str) -> usize {
-    let (mut depth, mut deepest) = (0_usize, 0);
+    let mut depth = 0_usize;
+    let mut deepest = 0;
     for (token, _) in tokens(json) {
         match token {
             Token::Opening => depth += 1,
@@ -61,7 +62,8 @@ pub fn depth(json: &str) -> usize {
 /// Makes JSON of what Python's and JavaScript's writers give: half a surrogate pair becomes
 /// U+FFFD, a control character is escaped, and `NaN` or a number out of range becomes a string.
 pub fn mend(json: &str) -> String {
-    let (mut mended, mut done) = (String::with_capacity(json.len()), 0);
+    let mut mended = String::with_capacity(json.len());
+    let mut done = 0;
     for (token, range) in tokens(json) {
         let text = &json[range.clone()];
         mended += &json[done..range.start];
@@ -99,9 +101,11 @@ pub(crate) struct SplitSurrogate(String);
 impl SplitSurrogate {
     pub fn join<'a>(&mut self, event: &'a str) -> Cow<'a, str> {
         let mut waiting = std::mem::take(&mut self.0);
-        let (mut joined, mut done) = (String::new(), 0);
+        let mut joined = String::new();
+        let mut done = 0;
         for range in lone_surrogates(event) {
-            let (before, half) = (&event[done..range.start], &event[range.clone()]);
+            let before = &event[done..range.start];
+            let half = &event[range.clone()];
             let is_first_half = unit_at(half, 0).is_some_and(is_high);
             joined += before;
             if is_first_half && event[range.end..].starts_with('"') {
@@ -159,7 +163,8 @@ fn starts(json: &str) -> impl Iterator<Item = (Token, Range<usize>)> {
 /// It takes any text.
 fn tokens(json: &str) -> impl Iterator<Item = (Token, Range<usize>)> {
     let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
-    let (bytes, mut at) = (json.as_bytes(), 0);
+    let bytes = json.as_bytes();
+    let mut at = 0;
     std::iter::from_fn(move || {
         let is_start = |byte: &u8| is_word(byte) || b"\"[]{}".contains(byte);
         let start = at + bytes[at..].iter().position(is_start)?;

@@ -21,7 +21,9 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     let mut shown = String::new();
     for c in text.replace("\r\n", "\n").chars() {
         if is_hidden(c) {
-            c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(shown, "\\u{unit:04x}"));
+            for unit in c.encode_utf16(&mut [0; 2]) {
+                let _ = write!(shown, "\\u{unit:04x}");
+            }
         } else {
             shown.push(c);
         }

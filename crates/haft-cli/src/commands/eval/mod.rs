@@ -59,9 +59,10 @@ pub async fn eval(eval: Eval) -> Result {
     }
     let report = Report::new(eval.cases.display().to_string(), complete, trials);
     let failed: usize = report.sides.iter().map(|side| side.count(Verdict::Failed)).sum();
-    match eval.format.json {
-        true => terminal::print_json(json!(report))?,
-        false => terminal::print(&table::render(&report))?,
+    if eval.format.json {
+        terminal::print_json(json!(report))?
+    } else {
+        terminal::print(&table::render(&report))?
     }
     terminal::progress(format_args!(
         "{DIM}saved as {}; `haft inspect` shows it{DIM:#}\n",
@@ -142,8 +143,8 @@ async fn make_trials(
         .map_err(Failure::failed)?;
     let bar = ProgressBar::new(plan.len() as u64).with_style(style).with_position(done as u64);
     let make = async |at: usize| (at, sides[plan[at].0].subject.try_case(plan[at].1).await);
-    let (mut trials, mut signals) =
-        (stream::iter(open).map(make).buffer_unordered(concurrency), Signals::listen()?);
+    let mut trials = stream::iter(open).map(make).buffer_unordered(concurrency);
+    let mut signals = Signals::listen()?;
     let complete = loop {
         tokio::select! {
             next = trials.next() => match next {

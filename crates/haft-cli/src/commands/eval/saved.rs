@@ -41,8 +41,8 @@ impl Unfinished {
     pub fn open(identity: &Value, count: usize, fresh: bool) -> Result<Self> {
         let path =
             folder()?.join(format!("{:016x}.unfinished", xxh3_64(identity.to_string().as_bytes())));
-        let (mut file, mut left) =
-            (File::options().create(true).read(true).append(true).open(&path)?, Vec::new());
+        let mut file = File::options().create(true).read(true).append(true).open(&path)?;
+        let mut left = Vec::new();
         if fresh {
             file.set_len(0)?
         } else {
@@ -52,7 +52,9 @@ impl Unfinished {
         for (at, trial) in
             left.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<(usize, Trial)>)
         {
-            trials.get_mut(at).into_iter().for_each(|slot| *slot = Some(trial.clone()));
+            if let Some(slot) = trials.get_mut(at) {
+                *slot = Some(trial.clone());
+            }
         }
         Ok(Self { trials, path, file })
     }

@@ -22,9 +22,12 @@ pub fn render(Report { sides, comparison, .. }: &Report) -> String {
         Verdict::ALL
             .map(|verdict| row(&verdict.to_string(), &|side| side.count(verdict).to_string())),
     );
-    let rate = |side: &Side| match side.count(Verdict::Failed) == side.trials.len() {
-        true => "-".into(),
-        false => format!("{:.1}%", side.pass_rate * 100.0),
+    let rate = |side: &Side| {
+        if side.count(Verdict::Failed) == side.trials.len() {
+            "-".into()
+        } else {
+            format!("{:.1}%", side.pass_rate * 100.0)
+        }
     };
     text += &format!("{BOLD}{}{BOLD:#}", row("pass rate", &rate));
 

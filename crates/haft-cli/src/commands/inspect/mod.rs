@@ -31,7 +31,8 @@ pub async fn inspect(store: &Store, Inspect { port, file, identity, allow }: Ins
             "cannot listen on port {port}: {error}; `--port 0` picks a free one"
         ))
     })?;
-    let (mut signals, shutdown) = (Signals::listen()?, CancellationToken::new());
+    let mut signals = Signals::listen()?;
+    let shutdown = CancellationToken::new();
     terminal::print(&format!("{}\n", listening.url()))?;
     signals.cancelling(&shutdown, listening.serve(shutdown.clone())).await.0?;
     Ok(Exit::Done)

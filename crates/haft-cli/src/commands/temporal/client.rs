@@ -92,7 +92,8 @@ impl Remote {
         mut project: Project,
         decisions: Decisions,
     ) -> Result<Self> {
-        let (pool, secrets) = (pool_of(store, id).await?, setup.secrets(&mut project)?);
+        let pool = pool_of(store, id).await?;
+        let secrets = setup.secrets(&mut project)?;
         Ok(Self { run: pool.resume(id, decisions, secrets.clone()).await?, pool, secrets })
     }
 
@@ -107,8 +108,11 @@ impl Remote {
             }
             return Ok(Exit::Done);
         }
-        let (mut signals, progress) = (Signals::listen()?, Progress::new(false));
-        let (start, mut cancelled, mut patient) = (self.run.entries().len(), false, true);
+        let mut signals = Signals::listen()?;
+        let progress = Progress::new(false);
+        let start = self.run.entries().len();
+        let mut cancelled = false;
+        let mut patient = true;
         let mut shown = start;
         let stop = loop {
             let show = |run: &Run| {

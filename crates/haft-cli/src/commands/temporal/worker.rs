@@ -26,7 +26,8 @@ pub async fn worker(store: &Store, Worker { address, task_queue, slots, file }: 
         let make = || Setup::from_stored(setup.clone())?.prepare(project.clone());
         ready.try_get_with_by_ref(setup, make).map_err(|error| error.to_string())
     };
-    let (mut signals, shutdown) = (Signals::listen()?, CancellationToken::new());
+    let mut signals = Signals::listen()?;
+    let shutdown = CancellationToken::new();
     terminal::progress(format_args!(
         "Serving {tools} tools on the task queue `{task_queue}`. Ctrl-C finishes the running steps, and exits.\n"
     ));

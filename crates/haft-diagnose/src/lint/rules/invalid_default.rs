@@ -26,7 +26,9 @@ fn check(subject: &Subject, report: &mut Report) {
         for key in
             ["$schema"].into_iter().chain(["$defs", "definitions"].into_iter().filter(|_| refers))
         {
-            root.get(key).into_iter().for_each(|shared| alone[key] = shared.clone());
+            if let Some(shared) = root.get(key) {
+                alone[key] = shared.clone();
+            }
         }
         if let Ok(Err(problems)) = Schema::new(alone).map(|schema| schema.check(default))
             && let Some(problem) = problems.0.first()

@@ -29,7 +29,8 @@ fn check(subject: &Subject, report: &mut Report) {
     let Subject { catalog, prose, name, tool, .. } = subject;
     let is_variant = |word: &String| VARIANTS.contains(&word.as_str());
     let is_sibling = |other: &&usize| {
-        let (other_name, other_gist) = (&catalog.tools[**other].name, &catalog.gists[**other].0);
+        let other_name = &catalog.tools[**other].name;
+        let other_gist = &catalog.gists[**other].0;
         let differences =
             name.subject.symmetric_difference(&other_gist.subject).filter(|word| !is_variant(word));
         // `get_hourly_forecast` is a kind of `get_forecast`, and `get_forecast_sources` is not.

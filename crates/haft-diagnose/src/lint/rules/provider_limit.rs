@@ -13,9 +13,11 @@ pub const RULE: Rule = Rule {
 
 fn check(subject: &Subject, report: &mut Report) {
     let Some(api) = subject.catalog.provider else { return };
-    let (rules, tool) = (api.rules(), subject.tool);
+    let rules = api.rules();
+    let tool = subject.tool;
     if !rules.accepts_name(&tool.name) {
-        let (length, punctuation) = (rules.max_name_length, rules.name_punctuation);
+        let length = rules.max_name_length;
+        let punctuation = rules.name_punctuation;
         let start = if rules.name_starts_with_letter { ", starting with a letter" } else { "" };
         report.at(
             "/name",
@@ -101,7 +103,8 @@ fn check(subject: &Subject, report: &mut Report) {
 
 /// JavaScript takes it for the character, and providers' engines for the start of another class.
 fn nests_brackets(pattern: &str) -> bool {
-    let (mut in_class, mut characters) = (false, pattern.chars());
+    let mut in_class = false;
+    let mut characters = pattern.chars();
     while let Some(c) = characters.next() {
         match c {
             '\\' => _ = characters.next(),

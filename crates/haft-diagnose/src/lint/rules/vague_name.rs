@@ -13,7 +13,8 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(subject: &Subject, report: &mut Report) {
-    let (name, subject_words) = (&subject.tool.name, &subject.name.subject);
+    let name = &subject.tool.name;
+    let subject_words = &subject.name.subject;
     // As in "GitHub Actions", a capital within a sentence makes a word a name.
     let is_proper = |word: &str| {
         job_of(word).is_none()

@@ -96,7 +96,8 @@ impl Program {
 
     /// A call without a rule is allowed, unless its number is `first_unknown` or more.
     pub fn new(rules: &BTreeMap<c_long, Rule>, first_unknown: c_long) -> Self {
-        let (allow, unknown) = (Rule::always(Action::Allow), Rule::always(Action::Fail(ENOSYS)));
+        let allow = Rule::always(Action::Allow);
+        let unknown = Rule::always(Action::Fail(ENOSYS));
         let mut ranges: Vec<_> = (0..first_unknown)
             .map(|call| (call as u32, rules.get(&call).unwrap_or(&allow)))
             .collect();
@@ -130,7 +131,8 @@ fn binary_search(ranges: &[(u32, &Rule)]) -> Vec<sock_filter> {
         return rule.compile();
     }
     let (below, above) = ranges.split_at(ranges.len() / 2);
-    let (boundary, below) = (above[0].0, binary_search(below));
+    let boundary = above[0].0;
+    let below = binary_search(below);
     let branch = match u8::try_from(below.len()) {
         Ok(length) => vec![jump(BPF_JGE, boundary, length, 0)],
         Err(_) => vec![jump(BPF_JGE, boundary, 0, 1), jump(BPF_JA, below.len() as u32, 0, 0)],

@@ -36,7 +36,8 @@ impl Kernel {
 }
 
 fn landlock_abi() -> Result<ABI, String> {
-    let (call, none) = (libc::SYS_landlock_create_ruleset, ptr::null::<u8>());
+    let call = libc::SYS_landlock_create_ruleset;
+    let none = ptr::null::<u8>();
     // SAFETY: with this flag the call reads nothing.
     let version = check(unsafe { libc::syscall(call, none, 0, LANDLOCK_CREATE_RULESET_VERSION) });
     match version {

@@ -90,7 +90,9 @@ fn add_programs(folder: &Path, paths: &mut BTreeSet<PathBuf>) {
         .filter(|program| program.is_symlink())
         .filter_map(|link| link.canonicalize().ok())
     {
-        target.parent().into_iter().for_each(|folder| add_libraries(folder, paths));
+        if let Some(folder) = target.parent() {
+            add_libraries(folder, paths);
+        }
         paths.insert(target);
     }
 }

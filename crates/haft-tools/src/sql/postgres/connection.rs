@@ -83,7 +83,8 @@ impl Connection {
         options: &Options,
     ) -> Fallible<Self> {
         let received = Arc::new(AtomicU64::new(0));
-        let (counter, (read, write)) = (received.clone(), io::split(stream));
+        let counter = received.clone();
+        let (read, write) = io::split(stream);
         let count = move |bytes: &[u8]| _ = counter.fetch_add(bytes.len() as u64, Relaxed);
         let stream = io::join(InspectReader::new(read.take(MAX_BYTES), count), write);
         let tls = MakeTlsConnect::<Socket>::make_tls_connect(&mut tls::connector(options)?, host)?;

@@ -51,7 +51,8 @@ impl Finder {
             }
             let (index, seed) = &self.seeds[hit.pattern()];
             let spelling = &self.spellings[*index];
-            let (bytes, secret) = (text.as_bytes(), spelling.text.as_bytes());
+            let bytes = text.as_bytes();
+            let secret = spelling.text.as_bytes();
             let before =
                 common(bytes[..hit.start()].iter().rev(), secret[..seed.start].iter().rev());
             let after = common(bytes[hit.end()..].iter(), secret[seed.end..].iter());
@@ -63,7 +64,8 @@ impl Finder {
                 extent == Extent::AnyPart && gives_much_away(bytes, &range, is_start)
             };
             if counts {
-                let (start, end) = (range.start, range.end);
+                let start = range.start;
+                let end = range.end;
                 found.push((
                     text.floor_char_boundary(start)..text.ceil_char_boundary(end),
                     spelling,

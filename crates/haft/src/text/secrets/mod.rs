@@ -71,9 +71,15 @@ impl Secrets {
                     *value = masked.into();
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Value::Array(items) => {
+                for item in items {
+                    self.mask_json(item);
+                }
+            }
             Value::Object(fields) => {
-                fields.values_mut().for_each(|field| self.mask_json(field));
+                for field in fields.values_mut() {
+                    self.mask_json(field);
+                }
                 if fields.keys().any(|key| matches!(self.mask(key), Cow::Owned(_))) {
                     let mask_key = |(key, field): (String, _)| (self.mask(&key).into(), field);
                     *fields = std::mem::take(fields).into_iter().map(mask_key).collect();
@@ -125,7 +131,8 @@ impl Secrets {
     ) -> Cow<'t, str> {
         let found = self.finder.as_ref().map(|finder| finder.find(text, extent));
         let Some(found) = found.filter(|found| !found.is_empty()) else { return text.into() };
-        let (mut replaced, mut done) = (String::with_capacity(text.len()), 0);
+        let mut replaced = String::with_capacity(text.len());
+        let mut done = 0;
         for (range, spelling) in found {
             replaced += &text[done..range.start];
             replaced += &with(spelling);

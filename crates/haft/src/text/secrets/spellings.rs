@@ -21,7 +21,8 @@ pub fn of(name: &str, value: &str) -> Vec<Spelling> {
             all.push(Spelling { name: name.to_owned(), label: format!("{name}{form}"), text });
         }
     };
-    let (json, url) = (json_escape(value), url_encode(value));
+    let json = json_escape(value);
+    let url = url_encode(value);
     let ascii = escape_as_unicode(&json, |c| !c.is_ascii());
     let html = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     add("", value.to_owned());
@@ -98,6 +99,7 @@ fn unescape(url: &str, characters: &str) -> String {
 /// The characters that depend on the value alone, when `offset` other bytes come before it.
 fn base64_at(offset: usize, value: &str) -> String {
     let bytes = [&[0; 2][..offset], value.as_bytes()].concat();
-    let (start, end) = ((offset * 8).div_ceil(6), bytes.len() * 8 / 6);
+    let start = (offset * 8).div_ceil(6);
+    let end = bytes.len() * 8 / 6;
     STANDARD_NO_PAD.encode(bytes).get(start..end).unwrap_or_default().to_owned()
 }

@@ -54,7 +54,8 @@ impl Supervisor {
         let (channel, far_end) =
             socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
         let far_end = Arc::new(far_end);
-        let (inbox, temporary) = (far_end.clone(), temporary.to_owned());
+        let inbox = far_end.clone();
+        let temporary = temporary.to_owned();
         let thread = thread::Builder::new().name("haft-supervisor".into()).spawn(move || {
             let mut supervision = Supervision::new(&policy, &temporary, sessions);
             if let Err(error) = supervision.run(&inbox) {

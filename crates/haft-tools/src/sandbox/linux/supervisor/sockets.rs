@@ -156,7 +156,8 @@ fn admit_only_own(socket: &OwnedFd, is_version_6: bool) -> Result<()> {
 }
 
 fn set_option(socket: &OwnedFd, level: c_int, name: c_int, value: c_int) -> Result<()> {
-    let (value, length) = ((&raw const value).cast(), size_of::<c_int>() as libc::socklen_t);
+    let value = (&raw const value).cast();
+    let length = size_of::<c_int>() as libc::socklen_t;
     // SAFETY: the kernel only reads the value, whose size it is given.
     let result = unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, value, length) };
     if result < 0 { Err(last_errno()) } else { Ok(()) }

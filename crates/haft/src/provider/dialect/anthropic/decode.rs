@@ -131,7 +131,8 @@ impl Decoder for MessageDecoder {
                     it.index != event.index || it.stopped || it.start.get() != start.get()
                 });
                 report(&read_block(start.get())?, out);
-                let (index, start) = (event.index, start.to_owned());
+                let index = event.index;
+                let start = start.to_owned();
                 self.open.push_back(OpenBlock {
                     index,
                     start,
@@ -334,7 +335,8 @@ impl MessageDecoder {
 
     /// A stream's counts are cumulative, and a later event may leave some out.
     fn count(&mut self, new: Option<Counts>, out: &mut Assembly) {
-        let (old, new) = (self.counts, new.unwrap_or_default());
+        let old = self.counts;
+        let new = new.unwrap_or_default();
         self.counts = Counts {
             input_tokens: new.input_tokens.or(old.input_tokens),
             output_tokens: new.output_tokens.or(old.output_tokens),

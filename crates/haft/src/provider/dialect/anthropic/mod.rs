@@ -76,9 +76,10 @@ impl Dialect for Messages {
         let last = tools.len() - 1;
         let encode = |(index, tool): (usize, WireTool)| {
             let (description, examples) =
-                match workarounds.contains(Workarounds::EXAMPLES_IN_DESCRIPTIONS) {
-                    true => (tool.definition.description_with_examples(), &[][..]),
-                    false => (tool.definition.description.clone(), &tool.definition.examples[..]),
+                if workarounds.contains(Workarounds::EXAMPLES_IN_DESCRIPTIONS) {
+                    (tool.definition.description_with_examples(), &[][..])
+                } else {
+                    (tool.definition.description.clone(), &tool.definition.examples[..])
                 };
             Value::Object(object([
                 ("name", Some(tool.name.into())),

@@ -163,7 +163,8 @@ impl ChatDecoder {
         }
         let is_first = !std::mem::replace(&mut self.saw_choice, true);
         // A gateway may report a cut-off reply as a finished one, beside the true reason.
-        let (own, native) = (&*choice.finish_reason, &*choice.native_finish_reason);
+        let own = &*choice.finish_reason;
+        let native = &*choice.native_finish_reason;
         let reason = if !native.is_empty() && ran_out(native) { native } else { own };
         if !reason.is_empty() && !ran_out(&self.finish_reason) {
             self.finish_reason = reason.to_ascii_lowercase();
@@ -191,11 +192,9 @@ impl ChatDecoder {
         if message.reasoning_details.as_ref().is_some_and(|details| !details.is_empty()) {
             out.saw_thinking();
         }
-        message
-            .reasoning_details
-            .into_iter()
-            .flatten()
-            .for_each(|detail| self.detail(detail, whole));
+        for detail in message.reasoning_details.into_iter().flatten() {
+            self.detail(detail, whole);
+        }
         self.extra_content = message.extra_content.or(self.extra_content.take());
         self.refusal.push_str(&message.refusal);
 

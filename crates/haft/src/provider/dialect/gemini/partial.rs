@@ -60,7 +60,8 @@ fn locate<'v>(mut place: &'v mut Value, path: &str) -> Option<&'v mut Value> {
             (key, rest) = dotted.split_at(dotted.find(['.', '[']).unwrap_or(dotted.len()));
         } else {
             (key, rest) = rest.strip_prefix('[')?.split_once(']')?;
-            let (index, items) = (key.parse().ok()?, or_new(place, json!([])).as_array_mut()?);
+            let index = key.parse().ok()?;
+            let items = or_new(place, json!([])).as_array_mut()?;
             if index == items.len() {
                 items.push(Value::Null);
             }

@@ -221,11 +221,9 @@ impl ResponseDecoder {
             "reasoning" => {
                 out.saw_thinking();
                 let summary = item.summary.as_deref().unwrap_or_default();
-                summary
-                    .iter()
-                    .chain(parts)
-                    .filter(|_| !in_stream)
-                    .for_each(|part| out.thinking(&part.text));
+                for part in summary.iter().chain(parts).filter(|_| !in_stream) {
+                    out.thinking(&part.text);
+                }
                 // An item with only an id means nothing to a server that kept no copy.
                 if self.server_stores || !item.encrypted_content.is_empty() || !parts.is_empty() {
                     self.kept.next(json);
