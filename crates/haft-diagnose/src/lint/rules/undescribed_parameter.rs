@@ -5,7 +5,8 @@ pub const RULE: Rule = Rule {
     severity: Severity::Warning,
     what: "A parameter has no description.",
     why: "A model guesses its meaning, unit and format from the name.",
-    fix: "Say what it is and give an example, as in \"The order's number, such as A-101.\"",
+    fix: "Say what it is, and its unit or source, as in \"The order's number, as the customer gave \
+          it.\" Give no sample value: a small model copies it into its calls.",
     example: Some(
         r#"{"name": "get_order", "parameters": {"type": "object", "properties": {"q": {"type": "string"}}}}"#,
     ),
