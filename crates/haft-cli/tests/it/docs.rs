@@ -17,7 +17,7 @@ fn blocks(language: &str) -> Vec<String> {
 
 #[test]
 fn the_cases_in_the_docs_are_read() {
-    assert_eq!(haft_diagnose::eval::read_cases(&blocks("jsonl").concat(), "").unwrap().len(), 3);
+    assert_eq!(haft_diagnose::eval::read_cases(&blocks("jsonl").concat(), "").unwrap().len(), 4);
 }
 
 #[test]
