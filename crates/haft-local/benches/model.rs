@@ -1,75 +1,58 @@
-//! The embedded model with real weights: its speed, beside llama.cpp's server if `HAFT_TEST_LLAMA`
-//! names one, and its first call on 100 BFCL questions.
+//! The embedded model on BFCL's questions: how many it gets right, and how long that takes. If
+//! `HAFT_BENCH_LLAMA` names a llama.cpp server with the same weights, that gets them too.
+//!
+//! The arguments, all optional, are the first question of each set, their number, and the sets.
 
-use std::{error::Error, sync::Arc, time::Instant};
+use std::{env, error::Error, time::Instant};
 
-use haft::{Agent, Model, OpenAiChat, Run, ToolChoice};
+use haft::{Model, OpenAiChat};
 use haft_diagnose::eval::{Subject, Verdict, read_cases};
 use haft_local::Local;
 use haft_testkit::shared;
 
-const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
-const QUESTIONS_PER_SET: usize = 50;
+const MODEL: &str = "ibm-granite/granite-4.0-350m";
+const SETS: [&str; 4] = ["simple_python", "multiple", "parallel", "irrelevance"];
+const MAX_TOKENS: u32 = 512;
 
 type Fallible<T = ()> = Result<T, Box<dyn Error>>;
 
-/// Prints the wall time's worth of tokens for a long prompt, and for a long answer.
-async fn speed(name: &str, model: impl Model) -> Fallible {
-    let model = Arc::new(model);
-    let rate = async |prompt: String, max_tokens| -> Fallible<_> {
-        let mut run = Run::default();
-        run.prompt(prompt);
-        let start = Instant::now();
-        Agent::builder(model.clone()).max_tokens(max_tokens).build()?.drive(&mut run).await;
-        Ok((run.usage(), start.elapsed().as_secs_f64()))
-    };
-    rate("Hello.".into(), 4).await?;
-    let (read, reading) = rate(
-        format!("{:?} {}", Instant::now(), "The river runs past the old mill. ".repeat(60)),
-        1,
-    )
-    .await?;
-    let (written, writing) = rate("Write a long story about a lighthouse.".into(), 200).await?;
-    let fresh = read.input_tokens - read.cached_tokens;
-    println!(
-        "| {name} | {:.0} | {:.0} |",
-        fresh as f64 / reading,
-        written.output_tokens as f64 / writing
-    );
-    Ok(())
-}
+/// Prints a row for each set, and returns the number of invalid calls.
+async fn measure(name: &str, model: impl Model) -> Fallible<usize> {
+    let arguments: Vec<_> = env::args().skip(1).filter(|word| word != "--bench").collect();
+    let first = arguments.first().map_or(Ok(0), |number| number.parse())?;
+    let count = arguments.get(1).map_or(Ok(100), |number| number.parse())?;
+    let is_chosen = |set: &&str| arguments.len() < 3 || arguments.iter().any(|word| word == set);
 
-async fn first_calls(model: &Arc<Local>, set: &str) -> Fallible {
-    let read =
-        |folder| std::fs::read_to_string(shared(&format!("bfcl/{folder}BFCL_v4_{set}.json")));
-    let subject = Subject::new(model.clone(), "", [], None)?
-        .settings(|agent| agent.tool_choice(ToolChoice::Any));
-    let (mut finished, mut valid, mut right_tool, mut right) = (0, 0, 0, 0);
-    for case in read_cases(&read("")?, &read("possible_answer/")?)?.iter().take(QUESTIONS_PER_SET) {
-        let trial = subject.try_case(case).await;
-        let Some(first) = trial.calls.first() else { continue };
-        finished += 1;
-        valid += usize::from(trial.calls.iter().all(|call| call.refusal.is_none()));
-        right_tool += usize::from(case.expect.iter().any(|call| call.name == first.name));
-        right += usize::from(trial.verdict == Verdict::Right);
+    let subject = Subject::new(model, "", [], None)?.settings(|agent| agent.max_tokens(MAX_TOKENS));
+    let mut all_invalid = 0;
+    for set in SETS.into_iter().filter(is_chosen) {
+        let read =
+            |folder| std::fs::read_to_string(shared(&format!("bfcl/{folder}BFCL_v4_{set}.json")));
+        let answers = if set == "irrelevance" { String::new() } else { read("possible_answer/")? };
+        let cases = read_cases(&read("")?, &answers)?;
+        let start = Instant::now();
+        let mut right = 0;
+        let mut invalid = 0;
+        for case in cases.iter().skip(first).take(count) {
+            let trial = subject.try_case(case).await;
+            right += usize::from(trial.verdict == Verdict::Right);
+            invalid += trial.calls.iter().filter(|call| call.refusal.is_some()).count();
+        }
+        let seconds = start.elapsed().as_secs_f64();
+        println!("| {name} | `{set}` | {right} of {count} | {invalid} | {seconds:.1} |");
+        all_invalid += invalid;
     }
-    println!("| `{set}` | {QUESTIONS_PER_SET} | {finished} | {valid} | {right_tool} | {right} |");
-    assert!(finished * 100 >= QUESTIONS_PER_SET * 95 && valid == finished);
-    Ok(())
+    Ok(all_invalid)
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Fallible {
-    let model = Arc::new(Local::new(MODEL));
-    model.load().await?;
-    println!("| tokens per second | reading | writing |\n|---|--:|--:|");
-    speed("Haft, 8 bits", model.clone()).await?;
-    if let Ok(address) = std::env::var("HAFT_TEST_LLAMA") {
-        speed("llama.cpp, 16 bits", OpenAiChat::at(&format!("{address}/v1"), "smol")?).await?;
+    println!("| runtime | set | right | invalid calls | seconds |\n|---|---|--:|--:|--:|");
+    if let Ok(address) = env::var("HAFT_BENCH_LLAMA") {
+        measure("llama.cpp", OpenAiChat::at(&format!("{address}/v1"), MODEL)?).await?;
     }
-    println!(
-        "\n| BFCL set | questions | finished a call | all valid | right tool | right |\n|---|--:|--:|--:|--:|--:|"
-    );
-    first_calls(&model, "simple_python").await?;
-    first_calls(&model, "multiple").await
+    let model = Local::new(MODEL);
+    model.load().await?;
+    assert_eq!(measure("Haft", model).await?, 0, "the grammar let an invalid call through");
+    Ok(())
 }

@@ -44,6 +44,20 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn unknown_family(family: &str) -> Self {
+        Self::Unsupported(format!(
+            "its family is `{family}`, and only granite, llama and qwen3 run here"
+        ))
+    }
+
+    pub(crate) fn lacks(what: &str) -> Self {
+        Self::Unsupported(format!("it does not state its {what}"))
+    }
+
+    pub(crate) fn unknown_scaling(kind: &str) -> Self {
+        Self::Unsupported(format!("it scales positions with `{kind}`"))
+    }
+
     pub(crate) fn failed(cause: impl Display) -> Self {
         Self::Failed(cause.to_string())
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use haft::{
-    Definition, Message, Reply, ToolCall, ToolChoice, Usage,
-    model::{Finish, Offer, Request, Response},
+    Definition, Reply, ToolCall, Usage,
+    model::{Finish, Response},
 };
 use llguidance::Matcher;
 use serde_json::Value;
@@ -14,14 +14,12 @@ use crate::{
     Error,
     cursor::{Cursor, Interrupt},
     dialogue::Dialogue,
-    grammar::{Syntax, value_grammar},
+    grammar::{Syntax, read_call, value_grammar},
+    job::{Job, Piece},
     template::Template,
     transformer::Transformer,
     vocabulary::Vocabulary,
 };
-
-/// With more tools than this, scoring each name would take longer than the call.
-const MAX_SCORED: usize = 8;
 
 pub struct Engine {
     transformer: Transformer,
@@ -30,55 +28,15 @@ pub struct Engine {
     syntax: &'static Syntax,
 }
 
-/// A request, in a form that another thread can own.
-pub struct Job {
-    pub system: Option<Arc<str>>,
-    pub messages: Vec<Message>,
-    pub tools: Arc<Offer>,
-    pub format: Option<Value>,
-    choice: ToolChoice,
-    parallel_calls: bool,
-    max_tokens: usize,
-}
-
-pub enum Piece {
-    Text(String),
-    Call(Arc<ToolCall>),
-}
-
-impl Job {
-    pub fn new(request: &Request, default_max_tokens: u32) -> Self {
-        Self {
-            system: request.system.clone(),
-            messages: request.messages.to_vec(),
-            tools: request.tools.clone(),
-            format: request.options.format.as_deref().cloned(),
-            choice: request.options.tool_choice.clone(),
-            parallel_calls: request.options.parallel_calls,
-            max_tokens: request.options.max_tokens.unwrap_or(default_max_tokens) as usize,
-        }
-    }
-
-    fn callable(&self) -> Vec<&Definition> {
-        self.tools
-            .definitions()
-            .iter()
-            .map(|tool| &**tool)
-            .filter(|tool| self.choice.permits(&tool.name))
-            .collect()
-    }
-
-    /// The calls since the user last spoke.
-    fn recent_calls(&self) -> impl Iterator<Item = &ToolCall> {
-        let turn =
-            self.messages.iter().rev().take_while(|message| !matches!(message, Message::User(_)));
-        turn.flat_map(Message::calls_and_results).map(|(call, _)| call)
-    }
-}
-
 impl Engine {
     pub fn new(transformer: Transformer, vocabulary: Vocabulary, template: Template) -> Self {
-        Self { syntax: Syntax::of_template(&template.source), transformer, vocabulary, template }
+        let width = transformer.shape.heads * transformer.shape.head_size;
+        Self {
+            syntax: Syntax::of_model(&template.source, width),
+            transformer,
+            vocabulary,
+            template,
+        }
     }
 
     pub fn generate(
@@ -122,7 +80,7 @@ impl Engine {
     }
 }
 
-type Step<T = ()> = Result<T, Interrupt>;
+type Interruptible<T = ()> = Result<T, Interrupt>;
 
 struct Writer<'a> {
     cursor: Cursor<'a>,
@@ -136,29 +94,25 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn write(&mut self) -> Step {
+    fn write(&mut self) -> Interruptible {
         if self.job.choice.is_forced() {
             return self.write_calls();
         }
-        let opener = self.vocabulary.encode(self.syntax.open)[0];
+        let opener = self.vocabulary.encode(&self.syntax.beginning())[0];
         if !self.tools.is_empty() && self.best_free_token(None)? == opener {
             self.write_calls()?;
             if !self.reply.calls.is_empty() {
                 return Ok(());
             }
+            self.cursor.rewind();
         }
         match &self.job.format {
-            Some(schema) => {
-                let text =
-                    self.write_constrained(self.vocabulary.matcher(value_grammar(schema))?)?;
-                self.say(text);
-                Ok(())
-            }
+            Some(schema) => self.write_value(schema),
             None => self.write_text(opener),
         }
     }
 
-    fn best_free_token(&mut self, banned: Option<u32>) -> Step<u32> {
+    fn best_free_token(&mut self, banned: Option<u32>) -> Interruptible<u32> {
         let Vocabulary { ends, .. } = self.vocabulary;
         self.cursor.best(|token| {
             Some(token) != banned
@@ -166,127 +120,101 @@ impl Writer<'_> {
         })
     }
 
-    fn write_text(&mut self, opener: u32) -> Step {
+    fn write_text(&mut self, opener: u32) -> Interruptible {
+        // Only a tag with a token of its own can be trusted to begin a call after some text.
+        let can_call = !self.tools.is_empty() && self.vocabulary.bytes(opener).ends_with(b">");
+        let knows_tools = !self.job.tools.definitions().is_empty();
         let mut unsaid = Vec::new();
         loop {
-            // Without a tag, JSON in an answer is only ever text.
-            let can_call = self.syntax.is_tagged && !self.tools.is_empty();
-            let avoids_opener = !can_call
-                && !self.job.tools.definitions().is_empty()
-                && self.cursor.written().is_empty();
+            let avoids_opener = !can_call && knows_tools && self.cursor.written().is_empty();
             let token = self.best_free_token(avoids_opener.then_some(opener))?;
             if self.vocabulary.ends.contains(&token) {
                 return Ok(());
             }
-            if can_call && token == opener && self.vocabulary.bytes(opener).ends_with(b">") {
+            if can_call && token == opener {
                 return self.write_calls();
             }
             self.cursor.push(&[token])?;
-            // A token may end inside a character.
             unsaid.extend_from_slice(self.vocabulary.bytes(token));
-            if str::from_utf8(&unsaid).map_or_else(|error| error.error_len().is_some(), |_| true) {
-                self.say(String::from_utf8_lossy(&std::mem::take(&mut unsaid)).into_owned());
+            let ends_inside_character =
+                str::from_utf8(&unsaid).is_err_and(|error| error.error_len().is_none());
+            if !ends_inside_character {
+                self.say(&std::mem::take(&mut unsaid));
             }
         }
     }
 
-    fn say(&mut self, text: String) {
+    fn write_value(&mut self, schema: &Value) -> Interruptible {
+        let mut matcher = self.vocabulary.matcher(value_grammar(schema))?;
+        let mut text = Vec::new();
+        while self.advance(&mut matcher, &mut text)? {}
+        self.say(&text);
+        Ok(())
+    }
+
+    fn say(&mut self, text: &[u8]) {
+        let text = String::from_utf8_lossy(text).into_owned();
         self.reply.text.push_str(&text);
         let _ = self.pieces.send(Piece::Text(text));
     }
 
-    /// A small model repeats itself, so a call that it has already made ends the calls. Across
-    /// rounds that holds only where it knows no tools, since a better model may be polling.
-    fn write_calls(&mut self) -> Step {
-        loop {
-            let start = self.cursor.written().len();
-            let call = self.write_call()?;
-            let earlier = self
-                .job
-                .recent_calls()
-                .filter(|_| !self.syntax.is_native && !self.job.choice.is_forced());
-            if earlier.chain(self.reply.calls.iter().map(|call| &**call)).any(|made| *made == call)
-            {
-                self.cursor.rewind(start);
-                return Ok(());
-            }
-            self.reply.calls.push(call.into());
-            let _ = self.reply.calls.last().map(|call| self.pieces.send(Piece::Call(call.clone())));
-
-            let Some(between) = self.syntax.between.filter(|_| self.job.parallel_calls) else {
-                return Ok(());
-            };
-            let between = self.vocabulary.encode(between);
-            if self
-                .cursor
-                .best(|token| token == between[0] || self.vocabulary.ends.contains(&token))?
-                != between[0]
-            {
-                return Ok(());
-            }
-            self.cursor.push(&between)?;
-        }
-    }
-
-    fn write_call(&mut self) -> Step<ToolCall> {
-        self.in_call = true;
-        let tools = if (2..=MAX_SCORED).contains(&self.tools.len()) {
-            vec![self.likeliest_tool()?]
-        } else {
-            self.tools.clone()
+    fn write_calls(&mut self) -> Interruptible {
+        let compile = |exact| {
+            self.vocabulary.matcher(self.syntax.grammar(
+                &self.tools,
+                self.job.parallel_calls,
+                exact,
+            ))
         };
-        let compile = |exact| self.vocabulary.matcher(self.syntax.grammar(&tools, exact));
-        let text = self.write_constrained(compile(true).or_else(|_| compile(false))?)?;
-        self.in_call = false;
-        Ok(self
-            .syntax
-            .read(&text, &tools)
-            .ok_or_else(|| Error::failed("the grammar allowed something that is not a call"))?)
-    }
-
-    /// Compares whole names. Token by token, the first syllable would decide.
-    fn likeliest_tool<'t>(&mut self) -> Step<&'t Definition>
-    where
-        Self: 't,
-    {
-        let heads: Vec<_> = self
-            .tools
-            .iter()
-            .map(|tool| self.vocabulary.encode(&self.syntax.head(&tool.name)))
-            .collect();
-        let shared = (0..heads[0].len())
-            .take_while(|&at| heads.iter().all(|head| head.get(at) == heads[0].get(at)))
-            .count();
-        let (start, mut best) = (self.cursor.written().len(), (f32::NEG_INFINITY, 0));
-        self.cursor.push(&heads[0][..shared])?;
-        for (index, head) in heads.iter().enumerate() {
-            let score = self.cursor.log_probability(&head[shared..])?;
-            best = if score > best.0 { (score, index) } else { best };
-        }
-        self.cursor.rewind(start);
-        Ok(self.tools[best.1])
-    }
-
-    /// Tokens that the grammar forces are never sampled: they are read in one batch with the next.
-    fn write_constrained(&mut self, mut matcher: Matcher) -> Step<String> {
-        let start = self.cursor.written().len();
-        while !matcher.is_stopped() {
-            let mut tokens = matcher.compute_ff_tokens();
-            if tokens.is_empty() {
-                let mask = matcher.compute_mask_or_eos().map_err(Error::failed)?;
-                let token = self
-                    .cursor
-                    .best(|token| (token as usize) < mask.len() && mask.is_allowed(token))?;
-                if self.vocabulary.ends.contains(&token) {
-                    break;
-                }
-                tokens.push(token);
+        let mut matcher = compile(true).or_else(|_| compile(false))?;
+        let mut text = Vec::new();
+        self.in_call = true;
+        while self.advance(&mut matcher, &mut text)? {
+            let Some((call, end)) = read_call(&text) else { continue };
+            text.drain(..end);
+            if self.is_repeat(&call) {
+                break;
             }
-            matcher.consume_tokens(&tokens).map_err(Error::failed)?;
-            self.cursor.push(&tokens)?;
+            let call = Arc::new(call);
+            let _ = self.pieces.send(Piece::Call(call.clone()));
+            self.reply.calls.push(call);
         }
-        let bytes =
-            self.cursor.written()[start..].iter().flat_map(|token| self.vocabulary.bytes(*token));
-        Ok(String::from_utf8_lossy(&bytes.copied().collect::<Vec<_>>()).into_owned())
+        self.in_call = false;
+        Ok(())
+    }
+
+    /// A model that was not trained on results makes its calls again, so a repeat ends them.
+    fn is_repeat(&self, call: &ToolCall) -> bool {
+        if self.syntax.is_native() {
+            return false;
+        }
+        self.reply.calls.iter().any(|made| **made == *call)
+            || !self.job.choice.is_forced() && self.job.recent_calls().any(|made| made == call)
+    }
+
+    /// Writes the next tokens that the grammar allows, and adds them to `text`. Returns false at
+    /// the grammar's end. Forced tokens are never sampled: they are read in one batch with the next.
+    fn advance(&mut self, matcher: &mut Matcher, text: &mut Vec<u8>) -> Interruptible<bool> {
+        if matcher.is_stopped() {
+            return Ok(false);
+        }
+        let mut tokens = matcher.compute_ff_tokens();
+        if tokens.is_empty() {
+            let mask = matcher.compute_mask_or_eos().map_err(Error::failed)?;
+            let can_end = matcher.is_accepting().map_err(Error::failed)?;
+            let ends = &self.vocabulary.ends;
+            let token = self.cursor.best(|token| {
+                (token as usize) < mask.len() && mask.is_allowed(token)
+                    || can_end && ends.contains(&token)
+            })?;
+            if ends.contains(&token) {
+                return Ok(false);
+            }
+            tokens.push(token);
+        }
+        matcher.consume_tokens(&tokens).map_err(Error::failed)?;
+        self.cursor.push(&tokens)?;
+        text.extend(tokens.iter().flat_map(|token| self.vocabulary.bytes(*token)));
+        Ok(true)
     }
 }

@@ -1,87 +1,134 @@
 //! How a model writes a call, and the grammars that hold it to that.
 
 use haft::{Definition, ToolCall};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
 
 use crate::template::spaced;
 
-/// A call is `open`, the name, `middle`, the arguments and `close`.
+/// Calls are JSON objects with a name and arguments, and this is the text around them.
 pub struct Syntax {
-    pub open: &'static str,
-    pub middle: &'static str,
-    pub close: &'static str,
+    /// What stands before the first call.
+    open: &'static str,
     /// What stands between two calls, if a reply can have several.
     pub between: Option<&'static str>,
-    /// Whether the model's own template shows it the tools and writes earlier calls.
-    pub is_native: bool,
-    /// Whether `open` is a tag, which can be trusted to begin a call even after some text.
-    pub is_tagged: bool,
+    /// What stands after the last call.
+    close: &'static str,
+    arguments_key: &'static str,
+    pub teaching: Teaching,
+}
+
+/// How a model is told of its tools.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Teaching {
+    /// Its own template shows them, and writes earlier calls.
+    Template,
+    /// It was trained on a system prompt that its template does not write.
+    Instructions,
+    /// It knows no tools, and gets worked examples.
+    Examples,
 }
 
 const HERMES: Syntax = Syntax {
-    open: "<tool_call>\n{\"name\": \"",
-    middle: "\", \"arguments\": ",
-    close: "}\n</tool_call>",
-    between: Some("\n"),
-    is_native: true,
-    is_tagged: true,
+    open: "<tool_call>\n",
+    between: Some("\n</tool_call>\n<tool_call>\n"),
+    close: "\n</tool_call>",
+    arguments_key: "arguments",
+    teaching: Teaching::Template,
 };
 const LLAMA_3: Syntax = Syntax {
-    open: "{\"name\": \"",
-    middle: "\", \"parameters\": ",
-    close: "}",
+    open: "",
     between: None,
-    is_native: true,
-    is_tagged: false,
+    close: "",
+    arguments_key: "parameters",
+    teaching: Teaching::Template,
+};
+const LIST: Syntax = Syntax {
+    open: "<tool_call>[",
+    between: Some(", "),
+    close: "]</tool_call>",
+    arguments_key: "arguments",
+    teaching: Teaching::Instructions,
 };
 const FEW_SHOT: Syntax =
-    Syntax { middle: HERMES.middle, between: Some("\n"), is_native: false, ..LLAMA_3 };
+    Syntax { open: "", between: Some("\n"), close: "", teaching: Teaching::Examples, ..LIST };
+
+/// SmolLM2's sizes share one template, and only the largest was trained on calls.
+const WIDTH_OF_SMOLLM2_1_7B: usize = 2048;
+
+#[derive(Deserialize)]
+struct WrittenCall<'a> {
+    name: String,
+    #[serde(borrow, alias = "parameters")]
+    arguments: &'a RawValue,
+}
 
 impl Syntax {
-    pub fn of_template(template: &str) -> &'static Self {
-        match template.contains("tools") {
-            true if template.contains("<tool_call>") => &HERMES,
-            true if template.contains("\"parameters\"") => &LLAMA_3,
-            _ => &FEW_SHOT,
+    /// `width` is that of the model's hidden state.
+    pub fn of_model(template: &str, width: usize) -> &'static Self {
+        let has_tools = template.contains("tools");
+        if has_tools && template.contains("<tool_call>") {
+            &HERMES
+        } else if has_tools && template.contains("\"parameters\"") {
+            &LLAMA_3
+        } else if template.contains("SmolLM") && width >= WIDTH_OF_SMOLLM2_1_7B {
+            &LIST
+        } else {
+            &FEW_SHOT
         }
+    }
+
+    pub fn is_native(&self) -> bool {
+        self.teaching == Teaching::Template
+    }
+
+    /// How a reply with calls begins.
+    pub fn beginning(&self) -> String {
+        format!("{}{{\"name\": \"", self.open)
     }
 
     /// All of a call up to its arguments.
-    pub fn head(&self, name: &str) -> String {
-        let quoted = json!(name).to_string();
-        [self.open, &quoted[1..quoted.len() - 1], self.middle].concat()
+    fn head(&self, name: &str) -> String {
+        format!("{{\"name\": {}, \"{}\": ", json!(name), self.arguments_key)
     }
 
-    pub fn write(&self, call: &ToolCall) -> String {
-        [&self.head(&call.name), &spaced(&call.arguments), self.close].concat()
+    pub fn write<'a>(&self, calls: impl Iterator<Item = &'a ToolCall>) -> String {
+        let write = |call: &ToolCall| self.head(&call.name) + &spaced(&call.arguments) + "}";
+        let calls: Vec<_> = calls.map(write).collect();
+        [self.open, &calls.join(self.between.unwrap_or_default()), self.close].concat()
     }
 
-    /// Reads what [`grammar`](Self::grammar) allowed.
-    pub fn read(&self, text: &str, tools: &[&Definition]) -> Option<ToolCall> {
-        tools.iter().find_map(|tool| {
-            Some(ToolCall::parse(
-                &tool.name,
-                text.strip_prefix(&self.head(&tool.name))?.strip_suffix(self.close)?,
-            ))
-        })
-    }
-
-    /// One call of one of these tools. `exact` false drops the schemas, for when one will not compile.
-    pub fn grammar(&self, tools: &[&Definition], exact: bool) -> String {
-        let (any, mut grammar) = (json!({"type": "object"}), String::from("start: "));
-        grammar +=
-            &(0..tools.len()).map(|index| format!("call{index}")).collect::<Vec<_>>().join(" | ");
+    /// Calls of these tools. `exact` false drops the schemas, for when one will not compile.
+    pub fn grammar(&self, tools: &[&Definition], is_parallel: bool, exact: bool) -> String {
+        let literal =
+            |text: &str| if text.is_empty() { String::new() } else { json!(text).to_string() };
+        let more = match self.between.filter(|_| is_parallel) {
+            Some(between) => format!("({} call)*", literal(between)),
+            None => String::new(),
+        };
+        let mut calls = Vec::new();
+        let mut rules = String::new();
         for (index, tool) in tools.iter().enumerate() {
-            let arguments =
-                if exact { json_rule(&tool.parameters, true) } else { json_rule(&any, false) };
-            grammar += &format!(
-                "\ncall{index}: {} arguments{index} {}\narguments{index}: {arguments}",
-                json!(self.head(&tool.name)),
-                json!(self.close)
-            );
+            let arguments = if exact {
+                json_rule(&tool.parameters, true)
+            } else {
+                json_rule(&json!({"type": "object"}), false)
+            };
+            calls.push(format!("{} arguments{index} \"}}\"", literal(&self.head(&tool.name))));
+            rules += &format!("\narguments{index}: {arguments}");
         }
-        grammar
+        let open = literal(self.open);
+        let close = literal(self.close);
+        format!("start: {open} call {more} {close}\ncall: {}{rules}", calls.join(" | "))
     }
+}
+
+/// The first call in what a [grammar](Syntax::grammar) allowed, once it is whole, and where it ends.
+pub fn read_call(text: &[u8]) -> Option<(ToolCall, usize)> {
+    let start = text.iter().position(|byte| *byte == b'{')?;
+    let mut values = serde_json::Deserializer::from_slice(&text[start..]).into_iter();
+    let call: WrittenCall<'_> = values.next()?.ok()?;
+    Some((ToolCall::parse(&call.name, call.arguments.get()), start + values.byte_offset()))
 }
 
 /// A value that fits a schema.

@@ -13,7 +13,7 @@ use reqwest::{Client, Method, Response, StatusCode, Url, redirect::Policy};
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_REDIRECTS: usize = 10;
 
-type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 pub struct Repository {
     pub name: String,
@@ -48,7 +48,7 @@ impl Repository {
             .filter(|path| path.exists())
     }
 
-    pub async fn download(&self, file: &str) -> Outcome<PathBuf> {
+    pub async fn download(&self, file: &str) -> Fallible<PathBuf> {
         let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
         let revision = self.commit().unwrap_or_else(|| "main".into());
         let url = Url::parse(&format!(
@@ -63,16 +63,15 @@ impl Repository {
         // The hub names the file's version before it redirects to wherever the file is kept.
         let origin = url.origin();
         let within_hub = Policy::custom(move |next| {
-            match next.url().origin() == origin && next.previous().len() <= MAX_REDIRECTS {
-                true => next.follow(),
-                false => next.stop(),
+            if next.url().origin() == origin && next.previous().len() <= MAX_REDIRECTS {
+                next.follow()
+            } else {
+                next.stop()
             }
         });
         let about = send(&client(within_hub)?, Method::HEAD, &url).await?;
-        let (commit, etag) = (
-            hash(&about, "x-repo-commit")?,
-            hash(&about, "x-linked-etag").or_else(|_| hash(&about, "etag"))?,
-        );
+        let commit = hash(&about, "x-repo-commit")?;
+        let etag = hash(&about, "x-linked-etag").or_else(|_| hash(&about, "etag"))?;
 
         let blob = self.folder.join("blobs").join(&etag);
         if !blob.exists() {
@@ -83,8 +82,8 @@ impl Repository {
             )
             .await?;
         }
-        let (link, main) =
-            (self.folder.join("snapshots").join(&commit).join(file), self.folder.join("refs/main"));
+        let link = self.folder.join("snapshots").join(&commit).join(file);
+        let main = self.folder.join("refs/main");
         [&link, &main].iter().filter_map(|path| path.parent()).try_for_each(fs::create_dir_all)?;
         let target = format!("{}blobs/{etag}", "../".repeat(2 + file.matches('/').count()));
         // Another process may have made the link meanwhile.
@@ -97,7 +96,7 @@ impl Repository {
     }
 }
 
-async fn send(client: &Client, method: Method, url: &Url) -> Outcome<Response> {
+async fn send(client: &Client, method: Method, url: &Url) -> Fallible<Response> {
     let mut request = client.request(method, url.clone());
     if let Some(token) =
         variable("HF_TOKEN").or_else(|| fs::read_to_string(home().join("token")).ok())
@@ -115,18 +114,19 @@ async fn send(client: &Client, method: Method, url: &Url) -> Outcome<Response> {
 }
 
 /// It becomes part of a path, so it must be nothing but a hash.
-fn hash(response: &Response, header: &str) -> Outcome<String> {
+fn hash(response: &Response, header: &str) -> Fallible<String> {
     let value =
         response.headers().get(header).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let value = value.trim_start_matches("W/").trim_matches('"');
-    match !value.is_empty() && value.chars().all(|c| c.is_ascii_hexdigit()) {
-        true => Ok(value.to_owned()),
-        false => Err(format!("the reply has no valid `{header}`").into()),
+    if !value.is_empty() && value.chars().all(|c| c.is_ascii_hexdigit()) {
+        Ok(value.to_owned())
+    } else {
+        Err(format!("the reply has no valid `{header}`").into())
     }
 }
 
 /// The file appears whole or not at all.
-async fn save(mut response: Response, path: &Path, label: &str) -> Outcome<()> {
+async fn save(mut response: Response, path: &Path, label: &str) -> Fallible<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
     let mut partial = tempfile::Builder::new().suffix(".incomplete").tempfile_in(folder)?;

@@ -1,17 +1,20 @@
 //! A language model that runs inside the process, on the CPU, with its calls held to their schemas.
 //!
 //! ```no_run
-//! let model = haft_local::Local::new("HuggingFaceTB/SmolLM2-135M-Instruct");
+//! let model = haft_local::Local::new("ibm-granite/granite-4.0-350m");
 //! let agent = haft::Agent::builder(model).build()?;
 //! # Ok::<(), haft::BuildError>(())
 //! ```
 
+mod attention;
+mod config;
 mod cursor;
 mod dialogue;
 mod error;
 mod generate;
 mod grammar;
 mod hub;
+mod job;
 mod load;
 mod source;
 mod template;
@@ -21,18 +24,19 @@ mod vocabulary;
 use std::sync::Arc;
 
 pub use error::Error;
-use generate::{Engine, Job, Piece};
+use generate::Engine;
 use haft::{
     Model, async_trait,
     model::{Attempt, Delta, ModelError, ModelErrorKind, ModelInfo, Observer, Request, Response},
 };
+use job::{Job, Piece};
 use parking_lot::Mutex;
 use source::Source;
 use tokio::sync::{OnceCell, mpsc};
 
 const DEFAULT_MAX_TOKENS: u32 = 1024;
 
-/// A Llama or Qwen3 model, as safetensors or GGUF. It is downloaded and loaded on first use, and
+/// A Granite, Llama or Qwen3 model, as safetensors or GGUF. It is downloaded and loaded on first use, and
 /// makes one reply at a time. Decoding is greedy, so the same request gives the same reply.
 pub struct Local {
     name: String,

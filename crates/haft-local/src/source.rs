@@ -14,13 +14,15 @@ const INDEX: &str = "model.safetensors.index.json";
 
 pub enum Source {
     Gguf(PathBuf),
-    Safetensors {
-        config: Value,
-        tokenizer: PathBuf,
-        tokenizer_config: Value,
-        template: String,
-        weights: Vec<PathBuf>,
-    },
+    Safetensors(Box<Files>),
+}
+
+pub struct Files {
+    pub config: Value,
+    pub tokenizer: PathBuf,
+    pub tokenizer_config: Value,
+    pub template: String,
+    pub weights: Vec<PathBuf>,
 }
 
 enum Place {
@@ -63,20 +65,16 @@ impl Source {
     async fn safetensors(place: &Place) -> Result<Self, Error> {
         let config = place.json("config.json").await?;
         // Before gigabytes are fetched for nothing.
-        crate::load::check_family(config["model_type"].as_str().unwrap_or_default())?;
+        crate::config::shape_from_config(&config)?;
         let tokenizer_config = place.json("tokenizer_config.json").await?;
         let template = match tokenizer_config["chat_template"].as_str() {
             Some(template) => template.to_owned(),
             None => place.text("chat_template.jinja").await?,
         };
         let tokenizer = place.get("tokenizer.json").await?;
-        Ok(Self::Safetensors {
-            config,
-            tokenizer,
-            tokenizer_config,
-            template,
-            weights: place.weights().await?,
-        })
+        let weights = place.weights().await?;
+        let files = Files { config, tokenizer, tokenizer_config, template, weights };
+        Ok(Self::Safetensors(Box::new(files)))
     }
 }
 

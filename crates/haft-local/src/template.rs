@@ -8,7 +8,10 @@ use minijinja::{
     value::{Kwargs, Serde},
 };
 use serde::Serialize;
-use serde_json::{Value, json, ser::Formatter};
+use serde_json::{
+    Value, json,
+    ser::{Formatter, PrettyFormatter},
+};
 
 use crate::Error;
 
@@ -35,7 +38,11 @@ impl Template {
             Err::<(), _>(minijinja::Error::new(ErrorKind::InvalidOperation, message))
         });
         environment.add_filter("tojson", |value: &minijinja::Value, options: Kwargs| {
-            options.get::<Option<usize>>("indent").map(|_| spaced(value))
+            let indent = options.get::<Option<usize>>("indent")?;
+            Ok::<_, minijinja::Error>(match indent {
+                Some(width) => to_json(value, PrettyFormatter::with_indent(&b" ".repeat(width))),
+                None => spaced(value),
+            })
         });
         environment.add_template_owned("chat", source.clone()).map_err(Error::failed)?;
         Ok(Self { source, environment })
@@ -53,8 +60,12 @@ impl Template {
 
 /// JSON as Python writes it, which is how models have seen it.
 pub fn spaced(value: &impl Serialize) -> String {
+    to_json(value, Spaced)
+}
+
+fn to_json(value: &impl Serialize, formatter: impl Formatter) -> String {
     let mut text = Vec::new();
-    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, Spaced));
+    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, formatter));
     String::from_utf8(text).unwrap_or_default()
 }
 

@@ -1,13 +1,16 @@
-//! The network of the Llama and Qwen3 families, which differ only in two norms.
+//! The network of the Llama family. Qwen3 adds two norms to it, and Granite three scale factors.
 
-use candle_core::{DType, Device, Module, Result, Tensor, quantized::QMatMul};
+use candle_core::{
+    Device, Module, Result, Tensor,
+    quantized::{QMatMul, QTensor},
+};
 use candle_nn::{
-    ops::{rms_norm, softmax_last_dim},
+    ops::rms_norm,
     rotary_emb::{rope, rope_i},
 };
 
-/// The cache grows by this many tokens at a time.
-const CACHE_STEP: usize = 512;
+use crate::attention::Cache;
+
 const LONG_BATCH: usize = 64;
 const KERNEL_WIDTH: usize = 256;
 
@@ -21,6 +24,19 @@ pub struct Shape {
     pub frequencies: Vec<f64>,
     /// Whether positions rotate neighbouring values, and not the two halves.
     pub interleaved: bool,
+    pub scales: Scales,
+}
+
+/// How fast each pair of a head's values rotates with the position.
+pub fn frequencies(base: f64, head_size: usize) -> Vec<f64> {
+    (0..head_size).step_by(2).map(|index| base.powf(-(index as f64) / head_size as f64)).collect()
+}
+
+/// Granite also scales its logits, which cannot change the likeliest token.
+pub struct Scales {
+    pub embedding: Option<f64>,
+    pub attention: Option<f64>,
+    pub residual: Option<f64>,
 }
 
 /// Tensors by their names in GGUF.
@@ -42,22 +58,28 @@ pub struct Transformer {
 
 struct Layer {
     attention_norm: Tensor,
-    /// Query, key, value and output.
-    attention: [QMatMul; 4],
-    head_norms: Option<[Tensor; 2]>,
+    query: Projection,
+    key: Projection,
+    value: QMatMul,
+    output: QMatMul,
+    cache: Cache,
     mlp_norm: Tensor,
-    /// Gate, up and down.
-    mlp: [QMatMul; 3],
-    /// Keys and values, as (heads, capacity, size).
-    cache: [Tensor; 2],
+    gate: QMatMul,
+    up: QMatMul,
+    down: QMatMul,
 }
 
-/// What all layers need to know about where some tokens stand.
+/// Makes queries or keys.
+struct Projection {
+    matrix: QMatMul,
+    norm: Option<Tensor>,
+}
+
+/// Where some tokens stand.
 struct Positions {
     start: usize,
     cos: Tensor,
     sin: Tensor,
-    mask: Option<Tensor>,
 }
 
 impl Transformer {
@@ -79,38 +101,34 @@ impl Transformer {
         })
     }
 
-    /// Reads more tokens, and returns the state after each.
+    /// Reads more tokens, and returns the state after the last.
     pub fn read(&mut self, tokens: &[u32]) -> Result<Tensor> {
         let positions = self.positions(tokens.len())?;
-        let mut states = self.embedding.embedding(&Tensor::new(tokens, &Device::Cpu)?)?;
+        let embedded = self.embedding.embedding(&Tensor::new(tokens, &Device::Cpu)?)?;
+        let mut states = scaled(embedded, self.shape.scales.embedding)?;
         for layer in &mut self.layers {
             states = layer.forward(&states, &self.shape, &positions)?;
         }
         self.tokens.extend(tokens);
-        Ok(states)
+        states.narrow(0, tokens.len() - 1, 1)?.force_contiguous()
     }
 
-    /// For each of these states, the scores of the token that follows it.
-    pub fn logits(&self, states: &Tensor) -> Result<Vec<Vec<f32>>> {
-        multiply(&self.output, &rms_norm(&states.contiguous()?, &self.norm, self.shape.epsilon)?)?
-            .to_vec2()
+    /// The scores of the token that follows a state.
+    pub fn logits(&self, state: &Tensor) -> Result<Vec<f32>> {
+        let state = rms_norm(state, &self.norm, self.shape.epsilon)?;
+        multiply(&self.output, &state)?.squeeze(0)?.to_vec1()
     }
 
     fn positions(&self, count: usize) -> Result<Positions> {
-        let (start, frequencies) = (self.tokens.len(), &self.shape.frequencies);
+        let start = self.tokens.len();
+        let frequencies = &self.shape.frequencies;
         let angles = (start..start + count)
             .flat_map(|at| frequencies.iter().map(move |frequency| at as f64 * frequency));
         let table = |wave: fn(f64) -> f64| {
             Tensor::from_iter(angles.clone().map(|angle| wave(angle) as f32), &Device::Cpu)?
                 .reshape((count, ()))
         };
-        let hidden = (0..count).flat_map(|row| {
-            (0..start + count).map(move |at| if at > start + row { f32::NEG_INFINITY } else { 0.0 })
-        });
-        let mask = (count > 1)
-            .then(|| Tensor::from_iter(hidden, &Device::Cpu)?.reshape((count, ())))
-            .transpose()?;
-        Ok(Positions { start, cos: table(f64::cos)?, sin: table(f64::sin)?, mask })
+        Ok(Positions { start, cos: table(f64::cos)?, sin: table(f64::sin)? })
     }
 }
 
@@ -120,91 +138,87 @@ impl Layer {
         if weights.has(&format!("blk.{index}.attn_q.bias")) {
             candle_core::bail!("its attention has biases, which are not supported");
         }
-        let empty =
-            || Tensor::zeros((shape.kv_heads, 0, shape.head_size), DType::F32, &Device::Cpu);
-        let mut matrix = |part| weights.matrix(&name(part));
+        let mut projection = |part: &str| -> Result<_> {
+            let norm = name(&format!("{part}_norm"));
+            let norm = weights.has(&norm).then(|| weights.vector(&norm)).transpose()?;
+            Ok(Projection { matrix: weights.matrix(&name(part))?, norm })
+        };
         Ok(Self {
-            attention: [
-                matrix("attn_q")?,
-                matrix("attn_k")?,
-                matrix("attn_v")?,
-                matrix("attn_output")?,
-            ],
-            mlp: [matrix("ffn_gate")?, matrix("ffn_up")?, matrix("ffn_down")?],
+            query: projection("attn_q")?,
+            key: projection("attn_k")?,
+            value: weights.matrix(&name("attn_v"))?,
+            output: weights.matrix(&name("attn_output"))?,
             attention_norm: weights.vector(&name("attn_norm"))?,
+            cache: Cache::new(shape.kv_heads, shape.head_size),
             mlp_norm: weights.vector(&name("ffn_norm"))?,
-            head_norms: match weights.has(&name("attn_q_norm")) {
-                true => Some([
-                    weights.vector(&name("attn_q_norm"))?,
-                    weights.vector(&name("attn_k_norm"))?,
-                ]),
-                false => None,
-            },
-            cache: [empty()?, empty()?],
+            gate: weights.matrix(&name("ffn_gate"))?,
+            up: weights.matrix(&name("ffn_up"))?,
+            down: weights.matrix(&name("ffn_down"))?,
         })
     }
 
     fn forward(&mut self, states: &Tensor, shape: &Shape, positions: &Positions) -> Result<Tensor> {
-        let states = (states
-            + self.attend(
-                &rms_norm(states, &self.attention_norm, shape.epsilon)?,
-                shape,
-                positions,
-            )?)?;
-        let (input, [gate, up, down]) =
-            (rms_norm(&states, &self.mlp_norm, shape.epsilon)?, &self.mlp);
-        states + multiply(down, &(multiply(gate, &input)?.silu()? * multiply(up, &input)?)?)?
+        let input = rms_norm(states, &self.attention_norm, shape.epsilon)?;
+        let attended = self.attend(&input, shape, positions)?;
+        let states = (states + scaled(attended, shape.scales.residual)?)?;
+
+        let input = rms_norm(&states, &self.mlp_norm, shape.epsilon)?;
+        let [gate, up] = multiply_each([&self.gate, &self.up], &input)?;
+        let hidden = (gate.silu()? * up)?;
+        states + scaled(multiply(&self.down, &hidden)?, shape.scales.residual)?
     }
 
     fn attend(&mut self, input: &Tensor, shape: &Shape, positions: &Positions) -> Result<Tensor> {
-        let (count, &Shape { heads, kv_heads, head_size, .. }) = (input.dim(0)?, shape);
-        let project = |which: usize| {
-            let mut heads =
-                multiply(&self.attention[which], input)?.reshape((count, (), head_size))?;
-            if let Some(norm) = self.head_norms.as_ref().and_then(|norms| norms.get(which)) {
-                heads = rms_norm(&heads, norm, shape.epsilon)?;
-            }
-            heads.transpose(0, 1)?.contiguous()
-        };
-        let turn = if shape.interleaved { rope_i } else { rope };
-        let rotated = |which| {
-            turn(&project(which)?.unsqueeze(0)?, &positions.cos, &positions.sin)?.squeeze(0)
-        };
-        let (queries, keys, values) = (rotated(0)?, rotated(1)?, project(2)?);
-        let (keys, values) = (
-            remember(&mut self.cache[0], &keys, positions.start)?,
-            remember(&mut self.cache[1], &values, positions.start)?,
-        );
+        let count = input.dim(0)?;
+        let [queries, keys, values] =
+            multiply_each([&self.query.matrix, &self.key.matrix, &self.value], input)?;
+        let queries = self.query.finish(&queries, shape.heads, shape, positions)?;
+        let keys = self.key.finish(&keys, shape.kv_heads, shape, positions)?;
+        let values = values.reshape(keys.len())?.to_vec1()?;
+        self.cache.write(positions.start, &keys, &values);
 
-        // The heads that share keys are stacked, so that the keys need no copy for each.
-        let queries = (queries.reshape((kv_heads, (), head_size))? / (head_size as f64).sqrt())?;
-        let mut scores = queries.matmul(&keys.t()?)?;
-        if let Some(mask) = &positions.mask {
-            scores =
-                scores.reshape((heads, count, ()))?.broadcast_add(mask)?.reshape(scores.shape())?;
-        }
-        let mixed =
-            softmax_last_dim(&scores)?.matmul(&values)?.reshape((heads, count, head_size))?;
-        multiply(&self.attention[3], &mixed.transpose(0, 1)?.reshape((count, ()))?)
+        let scale = shape.scales.attention.unwrap_or((shape.head_size as f64).sqrt().recip());
+        let mixed = self.cache.attend(positions.start, &queries, shape.heads, scale as f32);
+        multiply(&self.output, &Tensor::from_vec(mixed, (count, ()), &Device::Cpu)?)
     }
 }
 
-/// Writes at `start`, and returns all up to the end of what was written.
-fn remember(cache: &mut Tensor, new: &Tensor, start: usize) -> Result<Tensor> {
-    let (end, capacity) = (start + new.dim(1)?, cache.dim(1)?);
-    if end > capacity {
-        let larger = Tensor::zeros(
-            (cache.dim(0)?, end.next_multiple_of(CACHE_STEP), cache.dim(2)?),
-            DType::F32,
-            &Device::Cpu,
-        )?;
-        if capacity > 0 {
-            larger.slice_set(cache, 1, 0)?;
+impl Projection {
+    /// Each token's heads, rotated by its position.
+    fn finish(
+        &self,
+        product: &Tensor,
+        heads: usize,
+        shape: &Shape,
+        positions: &Positions,
+    ) -> Result<Vec<f32>> {
+        // Each token is a batch of its own, which spares two transpositions.
+        let mut projected = product.reshape((product.dim(0)?, heads, 1, shape.head_size))?;
+        if let Some(norm) = &self.norm {
+            projected = rms_norm(&projected, norm, shape.epsilon)?;
         }
-        *cache = larger;
+        let rotate = if shape.interleaved { rope_i } else { rope };
+        rotate(&projected, &positions.cos.unsqueeze(1)?, &positions.sin.unsqueeze(1)?)?
+            .flatten_all()?
+            .to_vec1()
     }
-    cache.slice_set(new, 1, start)?;
-    cache.narrow(1, 0, end)
+}
+
+/// Where candle can, it quantises the input once for all the matrices.
+fn multiply_each<const N: usize>(matrices: [&QMatMul; N], input: &Tensor) -> Result<[Tensor; N]> {
+    let quantized = matrices.iter().map(|matrix| match matrix {
+        QMatMul::QTensor(weights) => Some(&**weights),
+        _ => None,
+    });
+    let together = match quantized.collect::<Option<Vec<_>>>() {
+        Some(weights) => QTensor::gemv_fused_shared_lhs(&weights, input)?,
+        None => None,
+    };
+    let products = match together {
+        Some(products) => products,
+        None => matrices.iter().map(|matrix| multiply(matrix, input)).collect::<Result<_>>()?,
+    };
+    products.try_into().map_err(|_| candle_core::Error::msg("a product is missing"))
 }
 
 /// candle has fast quantised kernels only for some widths. For a long batch of another, it is
@@ -215,5 +229,12 @@ fn multiply(matrix: &QMatMul, input: &Tensor) -> Result<Tensor> {
             input.matmul(&weights.dequantize(&Device::Cpu)?.t()?)
         }
         _ => matrix.forward(input),
+    }
+}
+
+fn scaled(tensor: Tensor, factor: Option<f64>) -> Result<Tensor> {
+    match factor {
+        Some(factor) => tensor * factor,
+        None => Ok(tensor),
     }
 }

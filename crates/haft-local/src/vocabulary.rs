@@ -16,8 +16,8 @@ pub struct Vocabulary {
     tokens: Arc<Tokens>,
     /// The tokens that end a reply.
     pub ends: Vec<u32>,
-    /// The text of the tokens that only a template may write.
-    specials: Vec<String>,
+    /// The text of the added tokens, which only a template may write.
+    markers: Vec<String>,
     parsers: ParserFactory,
 }
 
@@ -48,10 +48,10 @@ impl Vocabulary {
         let end = ends.first().filter(|end| (**end as usize) < words.len());
         let end =
             end.ok_or_else(|| Error::Unsupported("it has no token that ends a reply".into()))?;
-        let special = |word: &Vec<u8>| {
-            String::from_utf8(word.strip_prefix(&[TokTrie::SPECIAL_TOKEN_MARKER])?.to_vec()).ok()
-        };
-        let specials = words.iter().filter_map(special).filter(|text| text.len() > 1).collect();
+        // Not all are marked as special: `</tool_response>` is not. Runs of spaces are plain text.
+        let added = tokenizer.get_added_tokens_decoder().into_values().map(|token| token.content);
+        let mut markers: Vec<_> = added.filter(|text| text.trim().chars().count() > 1).collect();
+        markers.sort();
         let tokens = Arc::new(Tokens {
             trie: TokTrie::from(&TokRxInfo::new(words.len() as u32, *end), &words),
             tokenizer,
@@ -60,7 +60,7 @@ impl Vocabulary {
             ParserFactory::new(&(tokens.clone() as TokEnv), InferenceCapabilities::default(), &[])
                 .map_err(Error::failed)?;
         parsers.quiet();
-        Ok(Self { tokens, ends, specials, parsers })
+        Ok(Self { tokens, ends, markers, parsers })
     }
 
     pub fn encode(&self, text: &str) -> Vec<u32> {
@@ -75,14 +75,17 @@ impl Vocabulary {
         }
     }
 
-    /// Breaks up anything in outside text that would be read as a special token, which could
-    /// end a message and begin another in the system's name.
+    /// Breaks up anything in outside text that would be read as an added token, which could
+    /// end a result or a message, and begin another in the system's name.
     pub fn defuse(&self, text: &str) -> String {
-        let found = self.specials.iter().filter(|special| text.contains(special.as_str()));
-        found.fold(text.to_owned(), |text, special| {
-            let (first, rest) = special.split_at(special.ceil_char_boundary(1));
-            text.replace(special, &format!("{first} {rest}"))
-        })
+        let mut text = text.to_owned();
+        for marker in &self.markers {
+            if text.contains(marker) {
+                let (first, rest) = marker.split_at(marker.ceil_char_boundary(1));
+                text = text.replace(marker, &format!("{first} {rest}"));
+            }
+        }
+        text
     }
 
     pub fn matcher(&self, lark: String) -> Result<Matcher, Error> {

@@ -1,4 +1,4 @@
-//! Both families in both formats, on tiny random weights. Such a model writes noise, so whatever
+//! Each family in both formats, on tiny random weights. Such a model writes noise, so whatever
 //! holds here is the grammar's doing.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
@@ -29,7 +29,7 @@ const SIZE: usize = 32;
 fn words() -> Vec<String> {
     let mut words: Vec<_> = ByteLevel::alphabet().into_iter().map(String::from).collect();
     words.sort();
-    words.push("<|end|>".into());
+    words.extend(["<|end|>".into(), "</tool_response>".into()]);
     words
 }
 
@@ -79,10 +79,14 @@ fn safetensors(folder: &Path, family: &str, template: &str) -> Local {
     let write = |name, json: haft::Value| fs::write(folder.join(name), json.to_string()).unwrap();
     let bytes = json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false});
     let end = json!({"id": 256, "content": "<|end|>", "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false});
+    let mut plain = end.clone();
+    plain["id"] = 257.into();
+    plain["content"] = "</tool_response>".into();
+    plain["special"] = false.into();
     let model = json!({"type": "BPE", "vocab": words().into_iter().zip(0..).collect::<HashMap<_, u32>>(), "merges": []});
     write(
         "tokenizer.json",
-        json!({"added_tokens": [end], "pre_tokenizer": bytes, "decoder": bytes, "model": model}),
+        json!({"added_tokens": [end, plain], "pre_tokenizer": bytes, "decoder": bytes, "model": model}),
     );
     write(
         "tokenizer_config.json",
@@ -92,13 +96,31 @@ fn safetensors(folder: &Path, family: &str, template: &str) -> Local {
         "config.json",
         json!({"model_type": family, "hidden_size": SIZE, "num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1, "max_position_embeddings": 2000}),
     );
-    let tensors: HashMap<_, _> =
+    let mut tensors: HashMap<_, _> =
         tensors(family).into_iter().map(|(name, _, tensor)| (name, tensor)).collect();
+    if family == "granite" {
+        let scales = json!({"embedding_multiplier": 12, "attention_multiplier": 0.5, "residual_multiplier": 0.25});
+        change_config(folder, scales);
+        let mut take = |part| tensors.remove(&format!("model.layers.0.mlp.{part}.weight")).unwrap();
+        let input = Tensor::cat(&[take("gate_proj"), take("up_proj")], 0).unwrap();
+        let output = take("down_proj");
+        tensors.insert("model.layers.0.shared_mlp.input_linear.weight".into(), input);
+        tensors.insert("model.layers.0.shared_mlp.output_linear.weight".into(), output);
+    }
     candle_core::safetensors::save(&tensors, folder.join("model.safetensors")).unwrap();
     Local::new(folder.to_str().unwrap())
 }
 
-fn gguf(folder: &Path, family: &str) -> Local {
+fn change_config(folder: &Path, changes: haft::Value) {
+    let path = folder.join("config.json");
+    let mut config: serde_json::Map<_, _> =
+        serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    config.extend(changes.as_object().unwrap().clone());
+    fs::write(path, json!(config).to_string()).unwrap();
+}
+
+/// `changes` replace or add to its metadata.
+fn gguf(folder: &Path, family: &str, changes: &[(&str, Meta)]) -> Local {
     let text = |text: &str| Meta::String(text.into());
     let counts = [
         ("embedding_length", SIZE as u32),
@@ -109,22 +131,29 @@ fn gguf(folder: &Path, family: &str) -> Local {
     ];
     let tokenizer = [
         ("ggml.model", text("gpt2")),
+        ("ggml.pre", text("gpt-2")),
         ("ggml.eos_token_id", Meta::U32(256)),
         ("chat_template", text(TURNS)),
         ("ggml.merges", Meta::Array(vec![])),
         ("ggml.tokens", Meta::Array(words().iter().map(|word| text(word)).collect())),
         (
             "ggml.token_type",
-            Meta::Array((0..257).map(|id| Meta::I32(if id == 256 { 3 } else { 1 })).collect()),
+            Meta::Array([1; 256].into_iter().chain([3, 4]).map(Meta::I32).collect()),
         ),
     ];
-    let mut metadata = vec![("general.architecture".to_owned(), text(family))];
+    let mut metadata = HashMap::from([("general.architecture".to_owned(), text(family))]);
     metadata.extend(counts.map(|(key, count)| (format!("{family}.{key}"), Meta::U32(count))));
     metadata.extend(tokenizer.map(|(key, value)| (format!("tokenizer.{key}"), value)));
+    if family == "granite" {
+        let scales =
+            [("embedding_scale", 12.0), ("attention.scale", 0.5), ("residual_scale", 0.25)];
+        metadata.extend(scales.map(|(key, scale)| (format!("granite.{key}"), Meta::F32(scale))));
+    }
+    metadata.extend(changes.iter().map(|(key, value)| (key.to_string(), value.clone())));
 
     let convert = |(_, name, mut tensor): (String, String, Tensor)| {
         // As llama.cpp's converter does for this family.
-        if family == "llama" && (name.contains("attn_q.") || name.contains("attn_k.")) {
+        if family != "qwen3" && (name.contains("attn_q.") || name.contains("attn_k.")) {
             tensor = tensor
                 .reshape(((), 2, SIZE / 4, SIZE))
                 .unwrap()
@@ -169,7 +198,7 @@ async fn ask(agent: haft::AgentBuilder, prompt: &str) -> Run {
 #[tokio::test]
 async fn both_formats_say_the_same_and_so_does_a_warm_cache() {
     let mut texts = Vec::new();
-    for family in ["llama", "qwen3"] {
+    for family in ["llama", "qwen3", "granite"] {
         let folder = tempfile::tempdir().unwrap();
         let model = Arc::new(safetensors(folder.path(), family, ""));
         let say = async |model: Arc<Local>, prompt| {
@@ -186,12 +215,15 @@ async fn both_formats_say_the_same_and_so_does_a_warm_cache() {
             cold.stop()
         );
         assert_eq!(
-            (warm.text(), say(gguf(folder.path(), family).into(), "Tell me a story.").await.text()),
+            (
+                warm.text(),
+                say(gguf(folder.path(), family, &[]).into(), "Tell me a story.").await.text()
+            ),
             (cold.text(), cold.text())
         );
         texts.push(cold.text());
     }
-    assert_ne!(texts[0], texts[1]);
+    assert!(texts[0] != texts[1] && texts[0] != texts[2]);
 }
 
 #[tokio::test]
@@ -245,10 +277,75 @@ async fn what_cannot_be_loaded_says_why() {
     );
     assert_has!(
         safetensors(folder.path(), "gemma", "").load().await.unwrap_err(),
-        "only llama and qwen3"
+        "only granite, llama and qwen3"
     );
     assert_has!(
         Local::new(folder.path().join("config.json").to_str().unwrap()).load().await.unwrap_err(),
         "not a GGUF file"
     );
+}
+
+#[tokio::test]
+async fn what_would_give_nonsense_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    for (change, reason) in [
+        (json!({"quantization_config": {"quant_method": "fp8"}}), "quantised"),
+        (json!({"layer_types": ["attention", "mamba"]}), "mamba"),
+        (json!({"num_local_experts": 8}), "experts"),
+        (json!({"position_embedding_type": "nope"}), "not rotary"),
+        (json!({"rope_scaling": {"type": "yarn"}}), "yarn"),
+    ] {
+        let model = safetensors(folder.path(), "granite", "");
+        change_config(folder.path(), change);
+        assert_has!(model.load().await.unwrap_err(), reason);
+    }
+    for (key, value, reason) in [
+        ("llama.rope.scaling.type", Meta::String("yarn".into()), "yarn"),
+        ("llama.rope.scaling.factor", Meta::F32(4.0), "linear"),
+        ("tokenizer.ggml.pre", Meta::String("tekken".into()), "tekken"),
+        ("tokenizer.ggml.model", Meta::String("llama".into()), "not byte-level"),
+    ] {
+        assert_has!(
+            gguf(folder.path(), "llama", &[(key, value)]).load().await.unwrap_err(),
+            reason
+        );
+    }
+
+    // After a vector's name come its rank and length, and then its type. 20 is IQ4_NL.
+    let model = gguf(folder.path(), "llama", &[]);
+    let path = folder.path().join("model.gguf");
+    let mut bytes = fs::read(&path).unwrap();
+    let name = b"output_norm.weight";
+    let at = bytes.windows(name.len()).position(|window| window == name).unwrap();
+    bytes[at + name.len() + 4 + 8] = 20;
+    fs::write(path, bytes).unwrap();
+    assert_has!(model.load().await.unwrap_err(), "such as IQ");
+}
+
+/// Each byte is a token here, so a prompt's length shows what it holds.
+async fn prompt_tokens(model: Local, pieces: Vec<haft::Content>) -> u64 {
+    let mut run = Run::default();
+    run.prompt_with(pieces);
+    Agent::builder(model).max_tokens(1).build().unwrap().drive(&mut run).step().await;
+    run.usage().input_tokens
+}
+
+#[tokio::test]
+async fn a_prompt_spells_no_added_token_names_an_image_and_keeps_a_templates_indent() {
+    let folder = tempfile::tempdir().unwrap();
+    let model = |template| safetensors(folder.path(), "llama", template);
+    let base = prompt_tokens(model(""), vec!["a".into()]).await;
+    for marker in ["<|end|>", "</tool_response>"] {
+        for model in [model(""), gguf(folder.path(), "llama", &[])] {
+            let tokens = prompt_tokens(model, vec![marker.into()]).await;
+            assert_eq!(tokens - base, marker.len() as u64);
+        }
+    }
+
+    let image = haft::Image::new("image/png", haft_testkit::png(1, 1));
+    assert!(prompt_tokens(model(""), vec!["a".into(), image.into()]).await > base + 20);
+
+    let indented = "{{ [1] | tojson(indent=4) }}";
+    let tokens = prompt_tokens(model(indented), vec!["a".into()]).await;
+    assert_eq!(tokens - base, "[\n    1\n]".len() as u64);
 }
