@@ -11,8 +11,8 @@ fn init_writes_a_manifest_that_works_and_overwrites_nothing() {
     assert_has!(project.haft(&["tools"]).exits(2).stderr, "haft init");
     project.haft(&["init"]).exits(0);
     assert_eq!(
-        project.call("get_weather", json!({"city": "tokyo"})).exits(0).json()["celsius"],
-        18
+        project.call("get_weather", json!({"city": "tokyo"})).exits(0).json()["temperature"],
+        "18°C"
     );
     assert_has!(
         project.call("get_weather", json!({"city": "Atlantis"})).exits(1).stdout,
