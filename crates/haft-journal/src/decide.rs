@@ -1,7 +1,7 @@
 //! The one way to decide about a stored run, resume it or cancel it.
 
 use haft::{
-    CallId, Decision, Run, Secrets, StopReason,
+    CallId, Run, Secrets, SignedDecision, StopReason,
     journal::{Durability, Journal},
 };
 
@@ -10,14 +10,15 @@ use crate::{Error, Store, Writer};
 /// A person's answers about a run's waiting calls. The default has none.
 #[derive(Clone, Debug, Default)]
 pub struct Decisions {
-    answers: Vec<(CallId, Decision)>,
+    answers: Vec<(CallId, SignedDecision)>,
     records_seen: Option<usize>,
 }
 
 impl Decisions {
     /// These answers, of which all must fit or none is stored.
-    pub fn new(answers: impl IntoIterator<Item = (CallId, Decision)>) -> Self {
-        Self { answers: answers.into_iter().collect(), records_seen: None }
+    pub fn new<D: Into<SignedDecision>>(answers: impl IntoIterator<Item = (CallId, D)>) -> Self {
+        let answers = answers.into_iter().map(|(call, answer)| (call, answer.into()));
+        Self { answers: answers.collect(), records_seen: None }
     }
 
     /// Makes them hold only while the run has this many records, as it had when they were asked for.
@@ -44,6 +45,12 @@ impl Decisions {
         run.resume();
         Ok(())
     }
+}
+
+/// The name to record for a decision that this process's user makes.
+pub fn local_user() -> String {
+    let name = ["USER", "LOGNAME"].iter().find_map(|variable| std::env::var(variable).ok());
+    name.filter(|name| !name.is_empty()).unwrap_or_else(|| "the local user".into())
 }
 
 impl Store {

@@ -37,11 +37,11 @@ mod store;
 mod summary;
 mod writer;
 
-pub use decide::Decisions;
+pub use decide::{Decisions, local_user};
 pub use error::Error;
 pub use location::Location;
 pub use prepared::Prepared;
 pub use recorder::Recorder;
 pub use store::Store;
-pub use summary::Summary;
+pub use summary::{Filter, Summary};
 pub use writer::Writer;

@@ -15,7 +15,7 @@ use serde_json::Value;
 use sqlx::{AnyConnection, AnyPool, Connection, Executor, Row, any::AnyPoolOptions, query};
 
 use crate::{
-    Error, Location, Summary, Writer,
+    Error, Filter, Location, Summary, Writer,
     codec::SecretCodec,
     lock::{Held, Lock},
     migrate::migrate,
@@ -236,6 +236,35 @@ impl Store {
         let select = query("select summary, id from haft_runs order by started_at desc limit $1");
         let rows = self.pool.fetch_all(select.bind(i64::from(limit))).await?;
         rows.iter().map(Summary::decode).collect()
+    }
+
+    /// The latest runs that pass a filter, each with its caller.
+    pub async fn list_where(&self, filter: &Filter, limit: u32) -> Result<Vec<Summary>, Error> {
+        let fits = |summary: &Summary| {
+            let callers = filter.caller.as_ref().zip(summary.caller.as_ref());
+            filter.stop.is_none_or(|stop| stop == summary.stop)
+                && callers.is_none_or(|(wanted, caller)| wanted == caller)
+        };
+        let clue = filter.stop.flatten().map(|stop| stop.to_string()).unwrap_or_default();
+        // Any run of format 1 may turn out to be another caller's.
+        let most = if filter.caller.is_some() { u32::MAX } else { limit };
+        let candidates = match filter {
+            Filter { caller: None, stop: None } => self.list(limit).await?,
+            _ => self.latest_where(&clue, most, fits).await?,
+        };
+        let mut found = Vec::new();
+        for mut summary in candidates {
+            if found.len() == limit as usize {
+                break;
+            }
+            if summary.caller.is_none() {
+                let run = self.load(&summary.id).await.ok();
+                summary.caller =
+                    Some(run.and_then(|it| it.caller().id.clone()).unwrap_or_default());
+            }
+            found.extend(Some(summary).filter(fits));
+        }
+        Ok(found)
     }
 
     /// The latest runs whose id, prompt or stop holds this text, whatever its letter case.

@@ -20,6 +20,10 @@ pub struct Summary {
     pub started_at: SystemTime,
     /// The start of its first prompt or, without one, of its first call.
     pub prompt: String,
+    /// The id of whom it acts for. It is empty if they have none, and `None` for a run of format 1,
+    /// unless [`Store::list_where`](crate::Store::list_where) has looked it up.
+    #[serde(default)]
+    pub caller: Option<String>,
     /// Why it stopped, or `None` if it is running or has crashed.
     pub stop: Option<StopReason>,
     /// Its replies with calls.
@@ -40,6 +44,7 @@ impl Summary {
             id,
             started_at: SystemTime::UNIX_EPOCH,
             prompt: "(its summary is damaged)".into(),
+            caller: None,
             stop: None,
             rounds: 0,
             usage: Usage::default(),
@@ -62,6 +67,7 @@ impl Summary {
             id: run.id().to_owned(),
             started_at: SystemTime::UNIX_EPOCH + Duration::from_micros(started_at(run)),
             prompt: shorten(&secrets.mask(&prompt), SUMMARY_PROMPT),
+            caller: Some(secrets.mask(run.caller().id.as_deref().unwrap_or_default()).into()),
             stop: run.stop().map(|stop| stop.reason),
             rounds: run.rounds(),
             usage: run.usage(),
@@ -72,4 +78,14 @@ impl Summary {
 
 pub(crate) fn started_at(run: &Run) -> u64 {
     run.entries().first().map_or(0, |entry| entry.at)
+}
+
+/// Which runs to list. The default is all.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Filter {
+    /// Only those of the caller with this id.
+    pub caller: Option<String>,
+    /// Only those that stopped for this reason or, with `Some(None)`, have not stopped.
+    pub stop: Option<Option<StopReason>>,
 }

@@ -431,7 +431,7 @@ async fn format_2_still_opens(database: Database) {
     assert_has!(bodies[1], "In short");
     assert!(!bodies[1].contains("Earlier") && !bodies[1].contains("stream_options"));
 
-    database.sql("update haft_entries set format = 3");
+    database.sql("update haft_entries set format = 99");
     assert_has!(store.load(ID).await.unwrap_err(), "upgrade Haft");
 }
 

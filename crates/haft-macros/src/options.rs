@@ -6,7 +6,7 @@ use syn::{Error, Expr, Ident, Result, Token, parse::Parser};
 
 const EFFECTS: [(&str, &str); 3] =
     [("read", "Read"), ("write", "Write"), ("destructive", "Destructive")];
-const FLAGS: [&str; 2] = ["untrusted", "outbound"];
+const FLAGS: [&str; 3] = ["untrusted", "outbound", "private"];
 const SETTINGS: [&str; 9] =
     ["name", "roles", "examples", "returns", "timeout", "max_output", "cache", "retries", "when"];
 

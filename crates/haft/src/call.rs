@@ -194,7 +194,7 @@ pub enum Outcome {
     Unknown,
     /// The tool did not run: [`ToolResult::cause`] says why.
     NotRun,
-    /// A person refused the call.
+    /// A person or a rule refused the call.
     Denied,
     /// The call needs approval, and there was nobody to ask.
     Unapproved,

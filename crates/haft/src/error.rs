@@ -17,6 +17,16 @@ pub enum BuildError {
         /// What is wrong with it.
         fault: ToolFault,
     },
+    /// One rule cannot be used.
+    #[error("{label}: {reason}")]
+    Rule {
+        /// Its position among the rules, from 0.
+        index: usize,
+        /// What it is called.
+        label: String,
+        /// What is wrong with it.
+        reason: String,
+    },
     /// A vendor's own address needs a key.
     #[error("no API key: set {variable}")]
     MissingKey {

@@ -41,6 +41,7 @@ pub mod model;
 pub mod provider;
 #[rustfmt::skip]
 mod quirks;
+mod rule;
 pub mod run;
 pub mod schema;
 mod scope;
@@ -56,7 +57,9 @@ mod toolset;
 mod trace;
 
 pub use agent::{Agent, AgentBuilder, Answer, Driver, EventStream, Extract, RunError};
-pub use approval::{Approver, AskCause, Decision, Pending};
+pub use approval::{
+    Approver, AskCause, Decision, Destination, DestinationKind, Pending, Preview, SignedDecision,
+};
 pub use async_trait::async_trait;
 pub use call::{CallId, CallRef, NotRunCause, Outcome, ParseCallIdError, ToolCall, ToolResult};
 pub use content::{Content, Image, Pdf, Prompt};
@@ -91,7 +94,7 @@ pub use event::{Event, NumberedEvent};
 /// The function becomes `fn() -> Tool`. Pass its name to a builder's `tool`, or call it to
 /// change its settings first, or to [`call`](Tool::call) it in a test.
 ///
-/// - **Options.** One of `read`, `write` and `destructive` is required. `outbound`, and
+/// - **Options.** One of `read`, `write` and `destructive` is required. `outbound`, `private`, and
 ///   `untrusted`, `name`, `roles`, `examples`, `returns`, `timeout`, `max_output`, `cache`,
 ///   `retries` or `when` `= value`, call the [`Tool`] method of that name.
 /// - **Parameters** of the types [`State<T>`], [`Caller`], [`Context`] and
@@ -106,6 +109,7 @@ pub use hook::{CheckedCall, Hook, NextRequest};
 pub use message::{Message, Native, Reply};
 pub use model::{Model, ToolChoice, Usage};
 pub use provider::{Anthropic, Gemini, Ollama, OpenAi, OpenAiChat, Provider};
+pub use rule::{Rule, RuleAction};
 pub use run::{Limits, Next, Run, Stop, StopReason};
 pub use schemars;
 pub use scope::{Caller, Scope, State};

@@ -91,7 +91,7 @@ impl Flow {
                         Some(at),
                     );
                 }
-                Record::Decided { call, decision } if let Some(at) = place(call) => {
+                Record::Decided { call, decision, .. } if let Some(at) = place(call) => {
                     if let Some(wait) = &mut self.calls[at].wait {
                         wait.end = entry.at;
                     }

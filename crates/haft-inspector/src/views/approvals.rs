@@ -37,7 +37,8 @@ pub async fn decide(
     Form(Answer { call, seen, approve, reason }): Form<Answer>,
 ) -> Page {
     let decision = if approve { Decision::Approve } else { Decision::Deny(reason) };
-    let decisions = Decisions::new([(call, decision)]).if_unchanged(seen);
+    let decisions =
+        Decisions::new([(call, decision.by(haft_journal::local_user()))]).if_unchanged(seen);
     let store = &app.inspector.store;
     let work = if store.setup(&id).await? == FROM_A_FORM {
         let secrets = app.tools()?.toolbox.secrets().clone();

@@ -59,6 +59,11 @@ impl AgentBuilder {
         self.with_own(|toolbox| toolbox.allow(glob))
     }
 
+    /// See [`ToolboxBuilder::rule`].
+    pub fn rule(self, rule: crate::Rule) -> Self {
+        self.with_own(|toolbox| toolbox.rule(rule))
+    }
+
     /// See [`ToolboxBuilder::approver`].
     pub fn approver(self, approver: impl Approver) -> Self {
         self.with_own(|toolbox| toolbox.approver(approver))

@@ -85,7 +85,7 @@ impl Responder<'_> {
         for hook in self.agent.toolbox.hooks() {
             self.invoker.halt.unless_fired(hook.before_request(run, &mut next)).await?;
             if let Some(source) = next.untrusted_source.take() {
-                run.mark_untrusted(source);
+                run.note_untrusted(source);
             }
             if let Some(why) = next.stop.take() {
                 run.halt(Stop::new(StopReason::Hook, why));
@@ -94,7 +94,7 @@ impl Responder<'_> {
             let is_untrusted = std::mem::take(&mut next.note_is_untrusted);
             if let Some(note) = next.note.take() {
                 if is_untrusted {
-                    run.mark_untrusted("a note from a hook");
+                    run.note_untrusted("a note from a hook");
                 }
                 run.note(note);
             }

@@ -54,7 +54,7 @@ pub(super) fn recorded_event(run: &Run, position: usize) -> Option<Event> {
             Event::Discarded { rejection: *rejection, reason: reason.clone() }
         }
         Record::Asked(pending) => Event::Asked(pending.clone()),
-        Record::Decided { call, decision } => {
+        Record::Decided { call, decision, .. } => {
             Event::Decided { id: *call, decision: decision.clone() }
         }
         Record::Finished { call: id, result, execution } => Event::CallFinished {

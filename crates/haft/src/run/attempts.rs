@@ -1,9 +1,9 @@
 //! Reads each attempt at a request back from a run's records.
 
-use super::{Record, Requested, Run};
+use super::{Input, Record, Requested, Run};
 use crate::{
     Usage,
-    model::{Attempt, ModelError},
+    model::{Attempt, ModelError, ModelInfo},
 };
 
 /// One attempt at a request, and how it ended.
@@ -32,6 +32,14 @@ impl PastAttempt<'_> {
 }
 
 impl Run {
+    /// The model that was last asked. A run of format 1 recorded none.
+    pub fn model(&self) -> Option<&ModelInfo> {
+        match self.inputs.defined.get(self.attempts().next_back()?.requested.model as usize)? {
+            Input::Model(model) => Some(model),
+            _ => None,
+        }
+    }
+
     /// Every attempt at a request, in order. A run of format 1 recorded none.
     pub fn attempts(&self) -> impl DoubleEndedIterator<Item = PastAttempt<'_>> {
         self.entries.iter().enumerate().filter_map(|(position, entry)| {

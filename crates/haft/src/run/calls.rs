@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::{Execution, Record, Round, Run, Slot, Stop, StopReason};
-use crate::{CallId, Decision, Message, NotRunCause, Pending, Reply, ToolCall, ToolResult, Usage};
+use crate::{
+    CallId, Message, NotRunCause, Pending, Reply, SignedDecision, ToolCall, ToolResult, Usage,
+};
 
 /// A decision about a call that is not waiting for one.
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +29,11 @@ impl Run {
     pub fn call(&self, id: CallId) -> Option<&Arc<ToolCall>> {
         let calls = match &self.round {
             Some(round) if round.number == id.round => &round.calls,
-            _ => &self.closed_rounds.get(id.round.checked_sub(1)? as usize)?.0,
+            _ => {
+                // From the end, since a session has forgotten the first.
+                let last_closed = self.rounds - u32::from(self.round.is_some());
+                &self.closed_rounds.iter().nth_back(last_closed.checked_sub(id.round)? as usize)?.0
+            }
         };
         calls.get(id.index())
     }
@@ -38,9 +44,14 @@ impl Run {
     }
 
     /// Gives a person's decision about one pending call. Drive the run to act on it.
-    pub fn decide(&mut self, call: CallId, decision: Decision) -> Result<(), NotPending> {
+    pub fn decide(
+        &mut self,
+        call: CallId,
+        decision: impl Into<SignedDecision>,
+    ) -> Result<(), NotPending> {
         self.slot(call).and_then(Slot::pending).ok_or(NotPending(call))?;
-        self.record(Record::Decided { call, decision });
+        let SignedDecision { decision, by, reason } = decision.into();
+        self.record(Record::Decided { call, decision, by, reason });
         Ok(())
     }
 
@@ -99,6 +110,10 @@ impl Run {
         let waiting: Vec<_> = self.pending().map(describe).collect();
         let detail = format!("approval is needed for call {}", waiting.join(", "));
         self.halt(Stop::new(StopReason::Waiting, detail));
+    }
+
+    pub(crate) fn note_ruling(&mut self, call: CallId, rule: Arc<str>) {
+        self.record(Record::Ruled { call, rule });
     }
 
     pub(crate) fn begin_write(&mut self, call: CallId) {

@@ -17,6 +17,7 @@ impl Run {
             Record::Started { .. } => return Err("the run has already started"),
             Record::Prompted(content) => {
                 self.queued.push(content.clone());
+                self.latest_prompt = Some(content.clone());
                 self.stop = None;
                 self.clock_started_at = entry.at;
                 self.take_up_prompts();
@@ -25,7 +26,10 @@ impl Run {
                 self.between_rounds()?;
                 self.messages.push(Message::User([note.into()].into()));
             }
-            Record::Distrusted(source) => self.trust.distrust(|| source.clone()),
+            Record::Distrusted(source) | Record::SawUntrusted(source) => {
+                self.trust.distrust(|| source.clone());
+            }
+            Record::SawPrivate(source) => self.trust.note_private(|| source.clone()),
             Record::Imported(message) => self.imported(message)?,
             Record::Defined(input) => self.inputs.defined.push(input.clone()),
             Record::Rewritten(message) => self.inputs.add_rewritten(message),
@@ -56,12 +60,13 @@ impl Run {
                 slot.asked = Some(pending.clone());
                 slot.decision = None;
             }
-            Record::Decided { call, decision } => {
+            Record::Ruled { call, .. } => _ = self.open_slot(*call)?,
+            Record::Decided { call, decision, .. } => {
                 let slot = self.open_slot(*call)?;
                 let asked = slot.asked.clone().ok_or("nobody was asked about this call")?;
                 slot.decision = Some(decision.clone());
-                if *decision == Decision::Always {
-                    self.trust.always_approve(asked);
+                if matches!(decision, Decision::Always | Decision::AlwaysThere) {
+                    self.trust.always_approve(asked, *decision == Decision::AlwaysThere);
                 }
             }
             Record::Began(call) => self.open_slot(*call)?.began = true,

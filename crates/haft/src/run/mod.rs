@@ -5,7 +5,9 @@
 
 mod attempts;
 mod calls;
+mod decisions;
 mod doubts;
+mod evidence;
 mod fold;
 mod inputs;
 mod judge;
@@ -26,7 +28,10 @@ use std::{sync::Arc, time::SystemTime};
 
 pub use attempts::PastAttempt;
 pub use calls::NotPending;
+pub use decisions::PastDecision;
 pub use doubts::Doubts;
+pub use evidence::Evidence;
+pub(crate) use evidence::{Known, comparable_value};
 pub use inputs::{Input, MessageRange, Requested};
 pub(crate) use judge::Expectation;
 pub use limits::Limits;
@@ -38,7 +43,7 @@ pub(crate) use round::Slot;
 use serde_json::Value;
 pub use stop::{Rejection, Stop, StopReason};
 pub use stored::{FORMAT_VERSION, InvalidRun};
-pub(crate) use trust::Trust;
+pub(crate) use trust::{Standing, Trust};
 
 use crate::{
     Caller, Content, Message, Prompt, Reply, Usage,
@@ -59,6 +64,8 @@ pub struct Run {
     pub(crate) caller: Arc<Caller>,
     pub(crate) states: States,
     trust: Trust,
+    evidence: evidence::Reader,
+    latest_prompt: Option<Arc<[Content]>>,
     turn: Turn,
     /// A raised budget that has given a whole reply. Later requests begin with it.
     proven_budget: Option<u32>,
@@ -121,6 +128,8 @@ impl Run {
             caller,
             states: States::default(),
             trust: Trust::default(),
+            evidence: evidence::Reader::default(),
+            latest_prompt: None,
             turn: Turn::default(),
             proven_budget: None,
             round: None,
@@ -179,8 +188,24 @@ impl Run {
 
     /// Says that the model has seen text that a stranger may have written, such as an email
     /// pasted into the prompt. From now on its writes and outbound calls need approval.
+    /// To rules, a prompt that comes just before or after this is not the user's own words.
     pub fn mark_untrusted(&mut self, source: impl Into<String>) {
         self.record(Record::Distrusted(source.into()));
+    }
+
+    /// Says that the model has seen data that must not be carried out. See
+    /// [`Tool::private`](crate::Tool::private).
+    pub fn mark_private(&mut self, source: impl Into<String>) {
+        self.record(Record::SawPrivate(source.into()));
+    }
+
+    pub(crate) fn note_untrusted(&mut self, source: impl Into<String>) {
+        self.record(Record::SawUntrusted(source.into()));
+    }
+
+    /// The text of the latest prompt.
+    pub fn latest_prompt(&self) -> Option<std::borrow::Cow<'_, str>> {
+        self.latest_prompt.as_deref().map(Content::join_text)
     }
 
     /// Gives every open call an error result and stops the run. It can be prompted again.
@@ -260,6 +285,7 @@ impl Run {
     /// Drops the history, and keeps what the gate needs.
     pub(crate) fn forget_history(&mut self) {
         self.entries.clear();
+        self.evidence.restart();
         self.messages = Transcript::default();
         self.closed_rounds.clear();
         self.turn = Turn::default();

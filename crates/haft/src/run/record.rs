@@ -38,6 +38,10 @@ pub enum Record {
     Noted(String),
     /// The application said that the model has seen untrusted text, from this source.
     Distrusted(String),
+    /// Haft or a hook showed the model untrusted text, from this source.
+    SawUntrusted(String),
+    /// The application said that the model has seen private data, from this source.
+    SawPrivate(String),
     /// A message of a conversation that took place elsewhere.
     Imported(Message),
     /// A part of a request that this run has not used before.
@@ -100,6 +104,19 @@ pub enum Record {
         call: CallId,
         /// The answer.
         decision: Decision,
+        /// Who gave it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
+        /// Why, besides any reason in the answer.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    /// A rule or an earlier "always" let a call run, or a rule denied it.
+    Ruled {
+        /// The call.
+        call: CallId,
+        /// What the rule is called.
+        rule: Arc<str>,
     },
     /// A write is about to run. Without a `Finished` after this, its outcome is unknown.
     Began(CallId),
@@ -153,6 +170,9 @@ pub struct Execution {
     /// Whether a stranger may have written the result.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub untrusted: bool,
+    /// Whether the result must not be carried out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub private: bool,
     /// What was changed in the arguments before they were checked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<String>,

@@ -74,7 +74,7 @@ impl Run {
         if let Some(name) = &tools.first_untrusted
             && !self.trust.is_untrusted()
         {
-            self.mark_untrusted(format!("the description of `{name}`"));
+            self.note_untrusted(format!("the description of `{name}`"));
         }
     }
 

@@ -38,6 +38,7 @@ pub(crate) struct Slot {
     pub began: bool,
     pub writes: bool,
     pub untrusted: bool,
+    pub private: bool,
     result: Option<Arc<ToolResult>>,
 }
 
@@ -88,7 +89,7 @@ impl Slot {
 
     /// The question that a person said yes to, if one did.
     pub fn approved(&self) -> Option<&Pending> {
-        let said_yes = matches!(self.decision, Some(Decision::Approve | Decision::Always));
+        let said_yes = self.decision.as_ref().is_some_and(Decision::approves);
         self.asked.as_deref().filter(|_| said_yes)
     }
 
@@ -97,6 +98,7 @@ impl Slot {
         // A name that is no tool's may have been meant for a write.
         self.writes = self.began || execution.effect != Some(Effect::Read);
         self.untrusted = execution.untrusted;
+        self.private = execution.private;
     }
 
     pub(super) fn into_result(self) -> Option<Arc<ToolResult>> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Entry, Record, Run, migrate};
 
 /// The version of the stored form of [`Entry`]. Every later release reads every earlier version.
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 3;
 
 /// Stored entries that do not make a run.
 #[derive(Debug, thiserror::Error)]

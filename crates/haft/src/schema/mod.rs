@@ -62,6 +62,11 @@ impl Schema {
         &self.json
     }
 
+    /// Whether a value fits as it is.
+    pub fn is_valid(&self, value: &Value) -> bool {
+        self.validator.is_valid(value)
+    }
+
     /// Checks a value as it is.
     pub fn check(&self, value: &Value) -> Result<(), Problems> {
         Problems(self.problems(value)).into_result()

@@ -1,7 +1,10 @@
 //! Shaping text for a model or a person to read.
 
 pub mod json;
+pub(crate) mod links;
 mod parse;
+pub(crate) mod paths;
+pub(crate) mod phrases;
 mod secrets;
 mod visible;
 

@@ -66,6 +66,9 @@ pub struct Definition {
     /// Whether the model chooses its destination.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub outbound: bool,
+    /// Whether its results must not be carried out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub private: bool,
     /// What stands behind it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub binding: Option<String>,
@@ -95,6 +98,7 @@ impl Definition {
             untrusted: true,
             untrusted_definition: false,
             outbound: false,
+            private: false,
             binding: None,
         }
     }

@@ -10,7 +10,7 @@ mod scan;
 #[doc(hidden)]
 pub mod typed;
 
-use std::{any::TypeId, fmt, sync::Arc, time::Duration};
+use std::{any::TypeId, borrow::Cow, fmt, sync::Arc, time::Duration};
 
 pub use capture::Capture;
 pub use context::Context;
@@ -29,12 +29,19 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::Scope;
+use crate::{Preview, Scope};
 
 type Handler =
     dyn Fn(Value, Context) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
 type Condition = dyn Fn(&Scope) -> bool + Send + Sync;
 type Fingerprint = dyn Fn() -> String + Send + Sync;
+type Previewer = dyn Fn(&Value) -> Option<Preview> + Send + Sync;
+type Resolver = dyn Fn(&str) -> Option<String> + Send + Sync;
+
+pub(crate) struct PathArgument {
+    pub name: String,
+    resolve: Box<Resolver>,
+}
 
 /// The id and name of a [`State`](crate::State)'s type.
 pub(crate) type Need = (TypeId, &'static str);
@@ -51,6 +58,8 @@ pub struct Tool {
     pub(crate) needs: Vec<Need>,
     condition: Option<Arc<Condition>>,
     fingerprint: Option<Arc<Fingerprint>>,
+    pub(crate) preview: Option<Arc<Previewer>>,
+    pub(crate) path_argument: Option<Arc<PathArgument>>,
     /// Whether it only helps to reach the other tools of its set.
     pub(crate) auxiliary: bool,
 }
@@ -98,6 +107,8 @@ impl Tool {
             needs: Vec::new(),
             condition: None,
             fingerprint: None,
+            preview: None,
+            path_argument: None,
             auxiliary: false,
         }
     }
@@ -182,6 +193,8 @@ impl Tool {
             && Arc::ptr_eq(&self.handler, &other.handler)
             && address(&self.condition) == address(&other.condition)
             && address(&self.fingerprint) == address(&other.fingerprint)
+            && address(&self.preview) == address(&other.preview)
+            && address(&self.path_argument) == address(&other.path_argument)
     }
 
     fn with(mut self, change: impl FnOnce(&mut Definition)) -> Self {
@@ -270,6 +283,46 @@ impl Tool {
     /// Says that the model chooses where the call goes, so that even a read can carry data away.
     pub fn outbound(self, outbound: bool) -> Self {
         self.with(|tool| tool.outbound = outbound)
+    }
+
+    /// Says that its results must not be carried out. Once the model has seen one, and untrusted
+    /// text too, every [outbound](Self::outbound) call waits for a person, whatever is allowed.
+    pub fn private(self, private: bool) -> Self {
+        self.with(|tool| tool.private = private)
+    }
+
+    /// Shows a person who is asked about a call what it would do. `preview` gets valid arguments,
+    /// must change nothing, and should be quick.
+    pub fn preview(
+        mut self,
+        preview: impl Fn(&Value) -> Option<Preview> + Send + Sync + 'static,
+    ) -> Self {
+        self.preview = Some(Arc::new(preview));
+        self
+    }
+
+    /// Says that an argument is a path, and where each leads once links are followed. Rules judge
+    /// that, and a person can approve its folder. `resolve` gives `None` for a path that the tool
+    /// will refuse.
+    pub fn path_argument(
+        mut self,
+        name: impl Into<String>,
+        resolve: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        let argument = PathArgument { name: name.into(), resolve: Box::new(resolve) };
+        self.path_argument = Some(Arc::new(argument));
+        self
+    }
+
+    pub(crate) fn resolve_path<'a>(&self, arguments: &'a Value) -> Cow<'a, Value> {
+        let mut resolved = Cow::Borrowed(arguments);
+        if let Some(PathArgument { name, resolve }) = self.path_argument.as_deref()
+            && let Some(given) = arguments[name].as_str()
+            && let Some(path) = resolve(given).filter(|path| path != given)
+        {
+            resolved.to_mut()[name] = path.into();
+        }
+        resolved
     }
 
     /// Describes what stands behind the tool, such as a command line. An approval lapses when

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Inner, Toolbox, inventory::Compiler};
+use super::{Inner, Toolbox, inventory::Compiler, rules::Rules};
 use crate::{
-    Approver, BuildError, Hook, IntoTool, Search, Secrets, Tool, ToolList, ToolSet,
+    Approver, BuildError, Hook, IntoTool, Rule, Search, Secrets, Tool, ToolList, ToolSet,
     scope::States,
     toolset::{Chain, glob_set},
 };
@@ -19,6 +19,7 @@ pub struct ToolboxBuilder {
     tools: Vec<Tool>,
     sets: Vec<Box<dyn ToolSet>>,
     allow: Vec<String>,
+    rules: Vec<Rule>,
     states: States,
     secrets: Secrets,
     hooks: Vec<Box<dyn Hook>>,
@@ -54,9 +55,16 @@ impl ToolboxBuilder {
     }
 
     /// Lets the tools whose names match this glob run without approval. It never overrides
-    /// roles, nor the question that follows an unknown outcome.
+    /// roles, an `ask` or `deny` [`Rule`], or the question that follows an unknown outcome or
+    /// [private](Tool::private) data.
     pub fn allow(mut self, glob: impl Into<String>) -> Self {
         self.allow.push(glob.into());
+        self
+    }
+
+    /// Adds a rule. One that names a missing tool or argument makes [`build`](Self::build) fail.
+    pub fn rule(mut self, rule: Rule) -> Self {
+        self.rules.push(rule);
         self
     }
 
@@ -107,7 +115,7 @@ impl ToolboxBuilder {
         let cache_bytes = self.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
         let reads = self.max_concurrent_reads.unwrap_or(DEFAULT_CONCURRENT_READS);
         Ok(Toolbox(Arc::new(Inner {
-            tools: Compiler::new(set, is_fixed, allow, cache_bytes)?,
+            tools: Compiler::new(set, is_fixed, allow, Rules::new(self.rules)?, cache_bytes)?,
             states: self.states,
             secrets: self.secrets,
             hooks: self.hooks,

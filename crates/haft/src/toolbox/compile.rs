@@ -1,6 +1,12 @@
 //! Checks a tool, and makes it ready to be called.
 
-use super::{cache::ResultCache, finish::Returns};
+use std::sync::Arc;
+
+use super::{
+    cache::ResultCache,
+    finish::Returns,
+    rules::{CompiledRule, Rules},
+};
 use crate::{
     Definition, Tool, ToolFault,
     schema::{Schema, allows_objects},
@@ -15,13 +21,20 @@ pub(super) struct Compiled {
     pub cache: Option<ResultCache>,
     /// Whether it needs no approval.
     pub allowed: bool,
+    pub rules: Vec<Arc<CompiledRule>>,
 }
 
 impl Compiled {
-    pub fn new(tool: Tool, allowed: bool, cache_bytes: u64) -> Result<Self, ToolFault> {
+    pub fn new(
+        tool: Tool,
+        allowed: bool,
+        rules: &Rules,
+        cache_bytes: u64,
+    ) -> Result<Self, ToolFault> {
         let (parameters, returns) = compile(&tool.definition)?;
         let cache = tool.definition.cache.map(|ttl| ResultCache::new(ttl, cache_bytes));
-        Ok(Self { tool, parameters, returns, cache, allowed })
+        let rules = rules.for_tool(&tool);
+        Ok(Self { tool, parameters, returns, cache, allowed, rules })
     }
 }
 

@@ -16,7 +16,7 @@ use super::{
     invoke::Done,
 };
 use crate::{
-    CallId, Decision, Effect, NotRunCause, Outcome, Pending, Run, ToolCall, ToolResult,
+    CallId, Effect, NotRunCause, Outcome, Pending, Run, SignedDecision, ToolCall, ToolResult,
     journal::{Durability, Journal, JournalError},
     run::Execution,
 };
@@ -103,7 +103,11 @@ impl<'a> Executor<'a> {
         }
         let id = CallId::at(run.rounds() + 1, self.early.started.len());
         match self.invoker.toolbox.admit(id, &call, run, self.invoker.scope) {
-            Admission::Run(admitted) if !admitted.compiled.tool.definition.has_consequences() => {
+            // A permit goes on record, and there is no round for that yet.
+            Admission::Run(admitted)
+                if !admitted.compiled.tool.definition.has_consequences()
+                    && admitted.permit.is_none() =>
+            {
                 self.early.started.push(Some(call.clone()));
                 self.reads.push(Box::pin(self.invoker.invoke(id, call, admitted)));
             }
@@ -161,7 +165,9 @@ impl<'a> Executor<'a> {
                 break;
             }
         }
-        self.wait_for_reads(run).await
+        self.wait_for_reads(run).await?;
+        self.invoker.toolbox.rules().learn_from(run);
+        Ok(())
     }
 
     async fn dispatch(
@@ -174,11 +180,21 @@ impl<'a> Executor<'a> {
             let (result, effect) =
                 match self.invoker.toolbox.admit(id, call, run, self.invoker.scope) {
                     Admission::Run(admitted) => {
+                        let effect = admitted.compiled.tool.definition.effect;
+                        if let Some(permit) = &admitted.permit
+                            && !self.invoker.toolbox.use_permit(permit, effect, id, run)
+                        {
+                            continue;
+                        }
                         return self.start(id, call.clone(), admitted, run).await;
                     }
                     Admission::Refuse(result, effect) => (result, effect),
+                    Admission::Deny(result, effect, rule) => {
+                        run.note_ruling(id, rule);
+                        (result, Some(effect))
+                    }
                     Admission::Ask(pending, effect) => {
-                        let pending = Arc::new(pending);
+                        let pending = Arc::from(pending);
                         if let Some(decision) = Box::pin(self.ask(&pending, run)).await? {
                             let _ = run.decide(id, decision);
                             // The gate looks again: the person may have taken hours.
@@ -241,13 +257,14 @@ impl<'a> Executor<'a> {
         &mut self,
         pending: &Arc<Pending>,
         run: &mut Run,
-    ) -> Result<Option<Decision>, JournalError> {
+    ) -> Result<Option<SignedDecision>, JournalError> {
         self.wait_for_reads(run).await?;
         run.ask(pending.clone());
         let Invoker { toolbox, scope, halt, .. } = self.invoker;
         let Some(approver) = &toolbox.0.approver else { return Ok(None) };
         self.save(run, Durability::Crash).await?;
-        Ok(halt.unless_fired(approver.decide(pending, &scope.caller)).await.flatten())
+        let decision = halt.unless_fired(approver.decide(pending, &scope.caller)).await.flatten();
+        Ok(decision.map(|decision| SignedDecision { by: approver.name(), ..decision.into() }))
     }
 
     /// Stops the run with every question that it will need answered, so that one visit can do.

@@ -5,12 +5,17 @@ use std::sync::Arc;
 use jsonschema::json::cmp::equal;
 use serde_json::Value;
 
-use super::{Toolbox, compile::Compiled};
+use super::{
+    Toolbox,
+    compile::Compiled,
+    policy::{Permit, Policy, Question, changes_since},
+    rules::CompiledRule,
+};
 use crate::{
     AskCause, CallId, CallRef, CheckedCall, Decision, Effect, NotRunCause, Outcome, Pending, Run,
     Scope, Tool, ToolCall, ToolResult,
     run::Trust,
-    text::{near_names, preview, quoted},
+    text::{near_names, quoted},
 };
 
 /// Up to this many tools are listed when no name is near.
@@ -18,7 +23,9 @@ const MAX_LISTED_TOOLS: usize = 20;
 
 pub(super) enum Admission {
     Run(Admitted),
-    Ask(Pending, Effect),
+    Ask(Box<Pending>, Effect),
+    /// By the rule of this name.
+    Deny(ToolResult, Effect, Arc<str>),
     /// With the tool's effect, if there is such a tool.
     Refuse(ToolResult, Option<Effect>),
 }
@@ -28,10 +35,8 @@ pub(super) struct Admitted {
     pub compiled: Arc<Compiled>,
     pub arguments: Value,
     pub repairs: Vec<String>,
+    pub permit: Option<Permit>,
 }
-
-/// Why a person is asked, as a type and in words.
-type Reason = (AskCause, String);
 
 impl Toolbox {
     /// Judges a call of the open round or, for an early start, of the reply that is streaming.
@@ -65,26 +70,28 @@ impl Toolbox {
             }
         }
 
+        let checked = CheckedCall { id, tool, arguments: &arguments, scope };
+        let policy = Policy::new(self, &compiled, &checked, run);
+        if let Some(rule) = policy.denying_rule() {
+            let result = ToolResult::new(Outcome::Denied, forbidden_by(&rule));
+            return Admission::Deny(result, tool.effect, rule.label.clone());
+        }
         let repeats = repeated_call(&compiled, &arguments, run.trust());
-        let reason = match (slot.and_then(|slot| slot.approved()), repeats) {
-            (Some(approved), _) => changes_since(approved, &compiled.tool, Some(&arguments)),
-            (None, Some(earlier)) => Some((AskCause::UnknownOutcome, repeat_of(earlier, run))),
-            (None, None) => {
-                let checked = CheckedCall { id, tool, arguments: &arguments, scope };
-                self.reason_to_ask(&compiled, &checked, run.trust())
+        let verdict = match (slot.and_then(|slot| slot.approved()), repeats) {
+            (Some(approved), _) => {
+                changes_since(approved, &compiled.tool, Some(&arguments)).map_or(Ok(None), Err)
             }
+            (None, Some(earlier)) => {
+                Err(Question::new(AskCause::UnknownOutcome, repeat_of(earlier, run)))
+            }
+            (None, None) => policy.weigh(),
         };
-        let Some((cause, reason)) = reason else {
-            return Admission::Run(Admitted { compiled, arguments, repairs });
-        };
-        let mut pending = Pending {
-            call: id,
-            name: tool.name.clone(),
-            arguments,
-            cause: Some(cause),
-            reason,
-            tool: compiled.tool.identity(),
-            repeats: repeats.cloned(),
+        let mut pending = match verdict {
+            Ok(permit) => {
+                drop(policy);
+                return Admission::Run(Admitted { compiled, arguments, repairs, permit });
+            }
+            Err(question) => Pending { repeats: repeats.cloned(), ..policy.put(question) },
         };
         // A question that is still open stays as it was put, since it may say what has changed.
         if let Some(open) = slot.and_then(|slot| slot.pending())
@@ -93,7 +100,7 @@ impl Toolbox {
             pending.cause = open.cause;
             pending.reason.clone_from(&open.reason);
         }
-        Admission::Ask(pending, tool.effect)
+        Admission::Ask(Box::new(pending), tool.effect)
     }
 
     /// Whether refusing this call may quote a stranger's names or schema.
@@ -107,31 +114,6 @@ impl Toolbox {
 
     fn find(&self, name: &str, scope: &Scope) -> Option<Arc<Compiled>> {
         self.0.tools.inventory().get(name).filter(|it| it.tool.exists_in(scope)).cloned()
-    }
-
-    fn reason_to_ask(
-        &self,
-        compiled: &Compiled,
-        call: &CheckedCall,
-        trust: &Trust,
-    ) -> Option<Reason> {
-        let tool = call.tool;
-        if let Some(doubt) = trust.doubts.about(&tool.name).find(|doubt| doubt.holds_whole_tool) {
-            let reason = format!("call {} of this tool has an unknown outcome", doubt.place.call);
-            return Some((AskCause::UnknownOutcome, reason));
-        }
-        let is_gated = tool.has_consequences() && !compiled.allowed;
-        let by_effect = if is_gated { reason_by_effect(tool.effect, trust) } else { None };
-        let reason = by_effect.or_else(|| {
-            let reason = self.hooks().iter().find_map(|hook| hook.reason_to_ask(call))?;
-            Some((AskCause::Hook, reason))
-        });
-        match trust.standing_approval(&tool.name) {
-            Some(standing) if is_gated || reason.is_some() => {
-                changes_since(standing, &compiled.tool, None)
-            }
-            _ => reason,
-        }
     }
 
     fn unknown_tool(&self, name: &str, scope: &Scope) -> String {
@@ -192,36 +174,13 @@ fn repeat_of(earlier: &CallRef, run: &Run) -> String {
     }
 }
 
-fn reason_by_effect(effect: Effect, trust: &Trust) -> Option<Reason> {
-    let Some(source) = trust.untrusted_source() else {
-        let is_destructive = effect == Effect::Destructive;
-        return is_destructive.then(|| (AskCause::Destructive, "the tool is destructive".into()));
-    };
-    let (cause, fact) = match effect {
-        Effect::Destructive => (AskCause::Destructive, "is destructive"),
-        Effect::Write => (AskCause::UntrustedText, "writes"),
-        Effect::Read => (AskCause::UntrustedText, "can send data out"),
-    };
-    Some((cause, format!("the tool {fact}, and the model had seen untrusted text: {source}")))
-}
-
-/// Says what is no longer as a person approved it, if anything is.
-fn changes_since(approved: &Pending, tool: &Tool, arguments: Option<&Value>) -> Option<Reason> {
-    let identity = tool.identity();
-    let parts = identity.as_object().into_iter().flatten();
-    let parts = parts.map(|(part, now)| (part.as_str(), &approved.tool[part], now));
-    let changes: Vec<_> = parts
-        .chain(arguments.map(|now| ("arguments", &approved.arguments, now)))
-        .filter(|(_, then, now)| then != now)
-        .map(|(part, then, now)| match (preview(then), preview(now)) {
-            (then, now) if then == now => part.to_owned(),
-            (then, now) => format!("{part} (from {then} to {now})"),
-        })
-        .collect();
-    if changes.is_empty() {
-        return None;
-    }
-    Some((AskCause::Changed, format!("changed since it was approved: {}", changes.join(", "))))
+fn forbidden_by(rule: &CompiledRule) -> String {
+    let about = rule.arguments().map(|names| format!(", because of its {names}"));
+    format!(
+        "Not run: {} forbids this call{}. Do not try it another way; tell the user.",
+        rule.label,
+        about.unwrap_or_default()
+    )
 }
 
 fn denial(reason: &str) -> String {

@@ -6,7 +6,7 @@ use globset::GlobSet;
 use indexmap::IndexMap;
 use parking_lot::RwLock;
 
-use super::compile::Compiled;
+use super::{compile::Compiled, rules::Rules};
 use crate::{
     BuildError, Candidate, Scope, Tool, ToolFault, ToolSet, model::Offer, scope::States,
     toolset::Catalog,
@@ -20,6 +20,7 @@ pub(super) struct Compiler {
     /// Whether the set is known never to change.
     pub is_fixed: bool,
     allow: GlobSet,
+    pub rules: Rules,
     cache_bytes: u64,
     latest: RwLock<Arc<Inventory>>,
 }
@@ -43,13 +44,16 @@ impl Compiler {
         set: Box<dyn ToolSet>,
         is_fixed: bool,
         allow: GlobSet,
+        rules: Rules,
         cache_bytes: u64,
     ) -> Result<Self, BuildError> {
-        let mut compiler = Self { set, is_fixed, allow, cache_bytes, latest: RwLock::default() };
+        let mut compiler =
+            Self { set, is_fixed, allow, rules, cache_bytes, latest: RwLock::default() };
         let (inventory, faults) = compiler.compile(compiler.set.tools(), &Inventory::default());
         if let Some(fault) = faults.into_iter().next() {
             return Err(fault);
         }
+        compiler.rules.check_names(&Vec::from_iter(inventory.tools().map(Tool::definition)))?;
         compiler.latest = RwLock::new(inventory.into());
         Ok(compiler)
     }
@@ -87,7 +91,8 @@ impl Compiler {
                 Some(known) if known.tool.is_clone_of(tool) => Ok(known.clone()),
                 _ => {
                     let allowed = self.allow.is_match(&name);
-                    Compiled::new(tool.clone(), allowed, self.cache_bytes).map(Arc::new)
+                    Compiled::new(tool.clone(), allowed, &self.rules, self.cache_bytes)
+                        .map(Arc::new)
                 }
             };
             match compiled {

@@ -73,7 +73,7 @@ impl From<Interruption> for ToolError {
 
 impl Invoker<'_> {
     pub(super) async fn invoke(self, id: CallId, call: Arc<ToolCall>, admitted: Admitted) -> Done {
-        let Admitted { compiled, arguments, repairs } = admitted;
+        let Admitted { compiled, arguments, repairs, .. } = admitted;
         let compiled = &*compiled;
         let tool = compiled.tool.definition();
         self.listener.emit(|| Event::CallStarted { id, call });
@@ -104,6 +104,7 @@ impl Invoker<'_> {
             took: clock.elapsed().as_micros() as u64,
             cached,
             untrusted: tool.untrusted && !trusted && result.outcome != Outcome::NotRun,
+            private: tool.private && result.outcome != Outcome::NotRun,
             repairs,
             payload: payload.filter(|_| whole).and_then(|it| finish::mask_payload(it, secrets)),
         };

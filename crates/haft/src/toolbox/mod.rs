@@ -4,12 +4,16 @@ mod builder;
 mod cache;
 mod cap;
 mod compile;
+mod condition;
+mod destinations;
 mod executor;
 mod finish;
 mod gate;
 mod halt;
 mod inventory;
 mod invoke;
+mod policy;
+mod rules;
 mod session;
 mod stragglers;
 
@@ -75,6 +79,10 @@ impl Toolbox {
     /// What it masks in results, and a journal should not store.
     pub fn secrets(&self) -> &Secrets {
         &self.0.secrets
+    }
+
+    fn rules(&self) -> &rules::Rules {
+        &self.0.tools.rules
     }
 
     pub(crate) fn hooks(&self) -> &[Box<dyn Hook>] {

@@ -6,7 +6,7 @@ use super::{Executor, Halt, Invoker, Toolbox, Unanswered};
 use crate::{Caller, Definition, Reply, Run, ToolCall, ToolResult, event::Listener};
 
 /// What the gate must remember about one conversation: its caller, whether the model has seen
-/// untrusted text, and any unknown outcomes and standing approvals. It keeps no history.
+/// untrusted text, any unknown outcomes and standing approvals, and what rules need. It keeps no history.
 #[derive(Clone, Debug, Default)]
 pub struct Session(Run);
 
@@ -20,6 +20,11 @@ impl Session {
     #[must_use]
     pub fn with_state<T: Send + Sync + 'static>(self, state: T) -> Self {
         Self(self.0.with_state(state))
+    }
+
+    /// Begins a user turn with what the user typed, which [rules](crate::Rule) need to know.
+    pub fn prompt(&mut self, prompt: impl Into<crate::Prompt>) {
+        self.0.prompt(prompt);
     }
 
     /// See [`Run::mark_untrusted`].
@@ -95,6 +100,7 @@ impl Toolbox {
     ) -> Vec<ToolResult> {
         let run = &mut session.0;
         self.submit(calls, run);
+        self.rules().learn_from(run);
         run.forget_history();
 
         let scope = &self.scope(run);

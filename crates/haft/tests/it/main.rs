@@ -18,6 +18,7 @@ mod quirks;
 mod recorded;
 mod recordings;
 mod refusals;
+mod rules;
 mod search;
 mod secrets;
 mod structured;
