@@ -16,7 +16,7 @@ use crate::Error;
 
 const CALLER_ID: &str = "{caller.id}";
 
-/// A tool that sends plain-text mail to allowed recipients. It is always destructive.
+/// A tool that sends plain-text mail to allowed recipients. It is always destructive, and outbound.
 #[derive(Clone)]
 #[must_use]
 pub struct Email {
@@ -84,7 +84,7 @@ impl Email {
             Effect::Destructive,
             move |letter, context| Arc::clone(&sender).send(letter, context),
         );
-        Ok(tool.binding(format!(
+        Ok(tool.outbound(true).binding(format!(
             "from {} through {}",
             self.from,
             server.host_str().unwrap_or_default()

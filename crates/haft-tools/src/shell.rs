@@ -1,4 +1,4 @@
-//! The tool `bash`.
+//! The tools `bash` and `bash_read`.
 
 use std::{
     path::{Path, PathBuf},
@@ -14,6 +14,7 @@ use crate::{
     sandbox::Confinement,
 };
 
+const READING_TOOL: &str = "bash_read";
 const MAX_OUTPUT: usize = 8_000;
 const GIT_USAGE_ERROR: i32 = 129;
 
@@ -35,6 +36,20 @@ impl Shell {
     /// A shell that can do whatever this process can.
     pub fn unconfined(folder: impl Into<PathBuf>) -> Self {
         Self { root: folder.into(), sandbox: None }
+    }
+
+    /// Makes `bash_read`, to offer beside a shell that writes. The kernel lets it read what that
+    /// one can, and neither write nor use the network, so it never needs approval.
+    pub fn reading_tool(&self) -> Result<Tool, Error> {
+        let mut sandbox = self.sandbox.clone().unwrap_or_else(|| Sandbox::new(&self.root));
+        sandbox.readable.append(&mut sandbox.writable);
+        let tool = Self::new(sandbox.network(false)).into_tool(Effect::Read)?;
+        let description = format!(
+            "Use this in place of bash for any command that only looks, such as ls, cat, grep, git \
+             status or git diff: it runs at once, where bash may wait for a person. {}",
+            tool.definition().description
+        );
+        Ok(tool.name(READING_TOOL).description(description))
     }
 
     /// Makes the tool, whose results are untrusted. Fails if the sandbox cannot be enforced.

@@ -1,5 +1,6 @@
 //! Tools for the files under one root.
 
+mod preview;
 mod read;
 mod root;
 mod search;
@@ -7,7 +8,7 @@ mod write;
 
 use std::{path::PathBuf, sync::Arc};
 
-use haft::{Context, Effect, Tool, ToolError, schemars::JsonSchema};
+use haft::{Context, Effect, Preview, Tool, ToolError, Value, schemars::JsonSchema};
 use serde::de::DeserializeOwned;
 
 use crate::{Error, Protected};
@@ -64,11 +65,17 @@ impl Files {
         if effect != Effect::Read {
             let write = tool(root, "write_file", write::WRITE_DESCRIPTION, effect, write::write);
             let edit = tool(root, "edit_file", write::EDIT_DESCRIPTION, effect, write::edit);
-            // Their reports quote nothing from a file.
-            tools.extend([write.untrusted(false), edit.untrusted(false)]);
+            tools.push(writing(write, root, preview::of_write));
+            tools.push(writing(edit, root, preview::of_edit));
         }
         Ok(tools)
     }
+}
+
+fn writing(tool: Tool, root: &Arc<Root>, preview: fn(&Root, &Value) -> Option<Preview>) -> Tool {
+    let root = root.clone();
+    // Its report quotes nothing from a file.
+    tool.untrusted(false).preview(move |arguments| preview(&root, arguments))
 }
 
 fn tool<A>(
@@ -81,6 +88,13 @@ fn tool<A>(
 where
     A: DeserializeOwned + JsonSchema + Send + 'static,
 {
+    let resolver = root.clone();
+    let resolve = move |path: &str| {
+        let path = resolver.resolve(path.as_ref()).ok()?;
+        // So that a rule about `^src/` also holds for listing `src`.
+        let end = if resolver.handle.is_dir(&path) { "/" } else { "" };
+        Some(format!("{}{end}", path.to_str()?))
+    };
     let root = root.clone();
     Tool::typed(name, description, effect, move |arguments, context: Context| {
         let root = root.clone();
@@ -90,4 +104,5 @@ where
                 .map_err(|_| ToolError::cut_short("The tool crashed."))?
         }
     })
+    .path_argument("path", resolve)
 }

@@ -68,8 +68,8 @@ impl Root {
         Ok(file)
     }
 
-    /// Where a write to `path` lands, with links followed. Refuses a protected place.
-    pub fn writable(&self, path: &Path) -> io::Result<PathBuf> {
+    /// Where `path` leads from the root, with links followed. Its end need not exist.
+    pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
         let mut existing = path;
         let mut new = PathBuf::new();
         let resolved = loop {
@@ -84,8 +84,12 @@ impl Root {
                 resolved => break resolved?,
             }
         };
-        let relative: PathBuf =
-            resolved.join(new).components().filter(|step| *step != Component::CurDir).collect();
+        Ok(resolved.join(new).components().filter(|step| *step != Component::CurDir).collect())
+    }
+
+    /// Where a write to `path` lands. Refuses a protected place.
+    pub fn writable(&self, path: &Path) -> io::Result<PathBuf> {
+        let relative = self.resolve(path)?;
         if fold_case(&relative).iter().any(|step| step == ".git") {
             return Err(io::Error::other(Refusal::Protected));
         }

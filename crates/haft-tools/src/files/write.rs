@@ -25,7 +25,7 @@ const BOM: &str = "\u{feff}";
 #[derive(Deserialize, JsonSchema)]
 pub struct Whole {
     /// The file, relative to the root.
-    path: String,
+    pub path: String,
     /// All of its new text.
     content: String,
 }
@@ -33,7 +33,7 @@ pub struct Whole {
 #[derive(Deserialize, JsonSchema)]
 pub struct Edit {
     /// The file, relative to the root.
-    path: String,
+    pub path: String,
     /// The text to replace, with enough around it to occur only once.
     #[schemars(length(min = 1))]
     old_text: String,
@@ -43,50 +43,57 @@ pub struct Edit {
     replace_all: Option<bool>,
 }
 
-pub fn write(
-    root: &Root,
-    Whole { path, content }: Whole,
-    _: &Context,
-) -> Result<String, ToolError> {
-    let bytes = rewrite(root, path.as_ref(), |old| {
-        let old = String::from_utf8_lossy(old.unwrap_or_default());
-        let bom = if old.starts_with(BOM) && !content.starts_with(BOM) { BOM } else { "" };
-        Ok([bom, &with_line_ends_of(&old, &content)].concat())
-    });
-    Ok(format!("Wrote {} bytes to {}.", bytes.map_err(cannot("write", &path))?, quoted([&path])))
+impl Whole {
+    /// The new text, with the old one's line ends and byte order mark.
+    pub fn apply(&self, old: &str) -> String {
+        let bom = if old.starts_with(BOM) && !self.content.starts_with(BOM) { BOM } else { "" };
+        [bom, &with_line_ends_of(old, &self.content)].concat()
+    }
 }
 
-pub fn edit(
-    root: &Root,
-    Edit { path, old_text, new_text, replace_all }: Edit,
-    _: &Context,
-) -> Result<String, ToolError> {
+impl Edit {
+    /// The new text, and how many places changed.
+    pub fn apply(&self, text: &str) -> io::Result<(String, usize)> {
+        // The model reads lines without their ends, so it cannot know which they are.
+        let converted = with_line_ends_of(text, &self.old_text);
+        let old_text = if text.contains(&converted) { &converted } else { &self.old_text };
+        let overlaps = text.find(old_text) != text.rfind(old_text);
+        match text.matches(old_text).count() {
+            0 => Err(io::Error::other(
+                "`old_text` is not in it; read it again and copy the text exactly",
+            )),
+            _ if overlaps && self.replace_all != Some(true) => Err(io::Error::other(
+                "`old_text` is in it more than once; include more of the text around it, or set `replace_all`",
+            )),
+            places if places as u64 * self.new_text.len() as u64 > MAX_BYTES => Err(too_large()),
+            places => {
+                Ok((text.replace(old_text, &with_line_ends_of(text, &self.new_text)), places))
+            }
+        }
+    }
+}
+
+pub fn write(root: &Root, whole: Whole, _: &Context) -> Result<String, ToolError> {
+    let path = &whole.path;
+    let bytes = rewrite(root, path.as_ref(), |old| {
+        Ok(whole.apply(&String::from_utf8_lossy(old.unwrap_or_default())))
+    });
+    Ok(format!("Wrote {} bytes to {}.", bytes.map_err(cannot("write", path))?, quoted([path])))
+}
+
+pub fn edit(root: &Root, edit: Edit, _: &Context) -> Result<String, ToolError> {
+    let path = &edit.path;
     let mut places = 0;
     let edited = rewrite(root, path.as_ref(), |old| {
         let text = str::from_utf8(old.ok_or(ErrorKind::NotFound)?)
             .map_err(|_| io::Error::other("it is not UTF-8 text"))?;
-        // The model reads lines without their ends, so it cannot know which they are.
-        let converted = with_line_ends_of(text, &old_text);
-        let old_text = if text.contains(&converted) { &converted } else { &old_text };
-        places = text.matches(old_text).count();
-        let overlaps = text.find(old_text) != text.rfind(old_text);
-        match places {
-            0 => Err(io::Error::other(
-                "`old_text` is not in it; read it again and copy the text exactly",
-            )),
-            _ if overlaps && replace_all != Some(true) => Err(io::Error::other(
-                "`old_text` is in it more than once; include more of the text around it, or set `replace_all`",
-            )),
-            _ if places as u64 * new_text.len() as u64 > MAX_BYTES => Err(too_large()),
-            _ => Ok(text.replace(old_text, &with_line_ends_of(text, &new_text))),
-        }
+        let (new, changed) = edit.apply(text)?;
+        places = changed;
+        Ok(new)
     });
-    edited.map_err(cannot("edit", &path))?;
-    Ok(format!(
-        "Changed {places} place{} in {}.",
-        if places == 1 { "" } else { "s" },
-        quoted([&path])
-    ))
+    edited.map_err(cannot("edit", path))?;
+    let plural = if places == 1 { "" } else { "s" };
+    Ok(format!("Changed {places} place{plural} in {}.", quoted([path])))
 }
 
 /// `text` with the line ends that most of `existing` has.
