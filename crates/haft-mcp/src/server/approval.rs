@@ -26,10 +26,17 @@ pub fn can_ask(request: &RequestContext<RoleServer>) -> bool {
 }
 
 /// A form without fields, so that accepting it is the approval.
-pub fn question(
-    Pending { name, arguments, reason, .. }: &Pending,
-) -> Result<ElicitRequest, ErrorData> {
-    let message = format!("Run `{name}`? It needs approval, because {reason}.\n{arguments:#}");
+pub fn question(pending: &Pending) -> Result<ElicitRequest, ErrorData> {
+    let Pending { name, reason, .. } = pending;
+    let mut message =
+        format!("Run `{name}`? It needs approval, because {reason}.\n{}\n", pending.purpose());
+    for (name, value) in pending.readable_arguments() {
+        // With the bar, no line of a value can pose as another argument.
+        message += &format!("\n{} = {}", name.escape_debug(), value.replace('\n', "\n│ "));
+    }
+    if let Some(preview) = &pending.preview {
+        message += &format!("\n\n{}", preview.text);
+    }
     let form = json!({"mode": "form", "message": visible(&message), "requestedSchema": {"type": "object", "properties": {}}});
     serde_json::from_value(form).map(ElicitRequest::new).map_err(internal)
 }

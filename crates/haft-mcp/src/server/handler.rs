@@ -26,6 +26,7 @@ use super::{
     capacity::{Memory, Share},
     export, internal, is_stateless,
     report::Reporter,
+    turn::Turn,
     undelivered::{Answer, Undelivered},
 };
 
@@ -36,6 +37,7 @@ pub struct Handler {
     server: Server,
     caller: Caller,
     doubts: Mutex<Doubts>,
+    turn: Turn,
     undelivered: Undelivered,
     paused: Paused,
     memory: Memory,
@@ -48,6 +50,7 @@ impl Handler {
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             doubts: Mutex::new(doubts),
+            turn: Turn::default(),
             undelivered: Undelivered::default(),
             server,
             caller,
@@ -60,12 +63,17 @@ impl Handler {
     fn begin(&self, call: ToolCall, request: &Request) -> Run {
         let mut run = Run::new(self.caller.clone())
             .with_incidental_state(request.peer.clone())
-            .with_doubts(&self.doubts.lock());
+            .with_doubts(&self.doubts.lock())
+            .with_evidence(self.turn.for_next_call());
         let is_untrusted = |tool: &Definition| tool.untrusted || tool.untrusted_definition;
         let mut tools = self.server.toolbox.definitions();
         let found = tools.find(|tool| tool.is_for(&self.caller) && is_untrusted(tool));
         if let Some(Definition { name, .. }) = found.as_deref() {
             run.mark_untrusted(format!("possibly text from `{name}`, which this client can call"));
+        }
+        let mut tools = self.server.toolbox.definitions();
+        if let Some(tool) = tools.find(|tool| tool.private && tool.is_for(&self.caller)) {
+            run.mark_private(format!("possibly from `{}`, which this client can call", tool.name));
         }
         self.server.toolbox.submit([call], &mut run);
         run
@@ -158,7 +166,11 @@ impl Handler {
         loop {
             let asked = run.pending().next().map(|pending| pending.call);
             if let Some((call, decision)) = asked.zip(decision) {
-                run.decide(call, decision).map_err(internal)?;
+                if decision.approves() {
+                    self.turn.begin();
+                }
+                let by = self.caller.id.as_deref().unwrap_or("the client's user");
+                run.decide(call, decision.by(by)).map_err(internal)?;
             }
             let stop = self.drive(&mut run, request, cancel).await;
             if stop.reason == StopReason::JournalError {

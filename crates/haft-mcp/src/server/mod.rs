@@ -9,6 +9,7 @@ mod http;
 mod listener;
 mod report;
 mod sessions;
+mod turn;
 mod undelivered;
 
 use std::{collections::HashMap, sync::Arc};
