@@ -2,12 +2,14 @@
 
 mod catalog;
 mod ignore;
+mod permissions;
 mod rules;
 mod subject;
 mod vocabulary;
 
 use haft::{provider::Api, text::near_names};
 pub use ignore::Ignore;
+pub use permissions::{PERMISSION_RULES, lint_permissions};
 pub use rules::RULES;
 
 use crate::{Error, Finding, Listed, Severity};
@@ -36,11 +38,16 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Those for tools, and then those for a toolbox's rules.
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        RULES.iter().chain(PERMISSION_RULES)
+    }
+
     /// The rule of this name.
     pub fn named(name: &str) -> Result<&'static Self, Error> {
         let name = name.trim().to_lowercase().replace('_', "-");
-        RULES.iter().find(|rule| rule.name == name).ok_or_else(|| {
-            let all = || RULES.iter().map(|rule| rule.name);
+        Self::all().find(|rule| rule.name == name).ok_or_else(|| {
+            let all = || Self::all().map(|rule| rule.name);
             Error::Setting(match near_names(&name, all()).first() {
                 Some(near) => format!("there is no rule `{name}`; did you mean `{near}`?"),
                 None => format!(
