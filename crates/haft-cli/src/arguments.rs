@@ -87,12 +87,17 @@ pub enum Command {
         #[arg(long, short = 'n', default_value_t = 50)]
         limit: u32,
         #[command(flatten)]
+        filter: RunFilter,
+        #[command(flatten)]
         format: Format,
     },
     /// Show a stored run
     Show {
         /// The run's id, or the start of it
         run: String,
+        /// Show each call and result whole
+        #[arg(long)]
+        full: bool,
         #[command(flatten)]
         format: Format,
     },
@@ -352,6 +357,7 @@ pub struct Worker {
 }
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("decision").args(["approve", "deny"]).multiple(true))]
 pub struct Resume {
     /// The run's id, or the start of it
     pub run: String,
@@ -361,8 +367,11 @@ pub struct Resume {
     /// Deny a waiting call (repeatable)
     #[arg(long, value_name = "CALL")]
     pub deny: Vec<CallId>,
-    /// Tell the model why
-    #[arg(long, value_name = "TEXT", requires = "deny")]
+    /// Who decides, for the run's record [default: your user name]
+    #[arg(long, value_name = "NAME", requires = "decision", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub by: Option<String>,
+    /// Why, for the run's record; after a denial the model is told too
+    #[arg(long, value_name = "TEXT", requires = "decision")]
     pub reason: Option<String>,
     /// Do not wait for a run on Temporal
     #[arg(long)]
@@ -374,6 +383,19 @@ pub struct Resume {
     pub allow: Allow,
     #[command(flatten)]
     pub format: Format,
+}
+
+#[derive(Args)]
+pub struct RunFilter {
+    /// Only those that wait for a decision
+    #[arg(long, conflicts_with = "stop")]
+    pub waiting: bool,
+    /// Only those of this caller
+    #[arg(long, visible_alias = "user", value_name = "ID")]
+    pub caller: Option<String>,
+    /// Only those that stopped so, such as answered, max_rounds or unfinished
+    #[arg(long, value_name = "REASON")]
+    pub stop: Option<String>,
 }
 
 #[derive(Args)]

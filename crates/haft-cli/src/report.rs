@@ -1,19 +1,31 @@
 //! A run as JSON.
 
-use haft::{Run, ToolResult, Value, json};
+use std::time::{Duration, SystemTime};
+
+use haft::{Decision, Outcome, Run, ToolResult, Value, json, run::PastDecision};
 
 /// The run object that `--json` prints.
 pub fn run(run: &Run) -> Value {
+    let decisions = run.decisions();
     let calls = run.calls().filter_map(|(id, call, result)| {
         let mut entry = json!({"call": id, "name": call.name, "arguments": call.arguments});
         add_result(&mut entry, result?);
+        if let Some(decision) = decisions.get(&id) {
+            entry["decision"] = decision_object(decision, result);
+        }
         Some(entry)
     });
     let pending = run.pending().map(|pending| {
-        json!({"call": pending.call, "name": pending.name, "arguments": pending.arguments, "reason": pending.reason})
+        let mut entry = json!({"call": pending.call, "name": pending.name, "arguments": pending.arguments, "reason": pending.reason});
+        if let Some(preview) = &pending.preview {
+            entry["preview"] = preview.text.as_str().into();
+        }
+        entry
     });
     json!({
         "run": run.id(),
+        "caller": run.caller(),
+        "model": model(run),
         "stop": run.stop().map(|stop| stop.reason),
         "detail": run.stop().map(|stop| &stop.detail).filter(|detail| !detail.is_empty()),
         "text": run.text(),
@@ -29,4 +41,35 @@ pub fn add_result(call: &mut Value, result: &ToolResult) {
     call["is_error"] = result.is_error().into();
     call["outcome"] = json!(result.outcome);
     call["result"] = result.text().into();
+}
+
+fn decision_object(decision: &PastDecision, result: Option<&ToolResult>) -> Value {
+    match *decision {
+        PastDecision::Rule(rule) => json!({"answer": ruling(result), "rule": rule}),
+        PastDecision::Person { decision, by, at, reason } => {
+            json!({"answer": answer(decision), "by": by, "at": time(at), "reason": reason})
+        }
+    }
+}
+
+pub fn answer(decision: &Decision) -> &'static str {
+    if decision.approves() { "approved" } else { "denied" }
+}
+
+/// What a rule did to the call that has this result.
+pub fn ruling(result: Option<&ToolResult>) -> &'static str {
+    if result.is_some_and(|it| it.outcome == Outcome::Denied) { "denied" } else { "allowed" }
+}
+
+/// As `--model` takes it.
+pub fn model(run: &Run) -> Option<String> {
+    let model = run.model()?;
+    let provider = model.api().map_or_else(|| model.provider.clone(), |api| api.to_string());
+    Some(format!("{provider}:{}", model.name))
+}
+
+/// From microseconds since 1970.
+pub fn time(at: u64) -> String {
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_micros(at))
+        .to_string()
 }

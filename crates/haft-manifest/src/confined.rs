@@ -29,7 +29,8 @@ impl Loader {
         }
     }
 
-    pub fn shell(&mut self, declared: Spanned<format::Shell>) -> Result<Tool, Fault> {
+    /// `bash`, and `bash_read` beside one that writes.
+    pub fn shell(&mut self, declared: Spanned<format::Shell>) -> Result<Vec<Tool>, Fault> {
         let place = Spanned::new(declared.span(), ());
         let settings = declared.get_ref().settings();
         let format::Shell { root, effect, sandbox, network, readable, writable, limits, .. } =
@@ -44,9 +45,17 @@ impl Loader {
             Some(false) => (Shell::unconfined(folder), "no sandbox".into()),
             _ => (Shell::new(self.sandbox(&policy)?), policy.as_written()),
         };
-        let tool =
-            shell.into_tool(effect.map_or(Effect::Destructive, |effect| effect.0)).at(&place)?;
-        Ok(settings.apply(self.fingerprinted(tool.binding(binding))))
+        let effect = effect.map_or(Effect::Destructive, |effect| effect.0);
+        let tool = shell.clone().into_tool(effect).at(&place)?;
+        let mut tools = vec![settings.clone().apply(self.fingerprinted(tool.binding(binding)))];
+        if effect != Effect::Read {
+            match shell.reading_tool() {
+                Ok(tool) => tools.push(format::Settings { outbound: None, ..settings }.apply(tool)),
+                // Only a shell without a sandbox gets this far on such a kernel.
+                Err(error) => self.note(format_args!("`bash_read` is not offered: {error}")),
+            }
+        }
+        Ok(tools)
     }
 
     pub fn files(&mut self, declared: &Spanned<format::Files>) -> Result<Vec<Tool>, Fault> {

@@ -26,12 +26,13 @@ macro_rules! with_settings {
             roles: Option<Vec<String>>,
             untrusted: Option<bool>,
             outbound: Option<bool>,
+            private: Option<bool>,
         }
 
         impl $name {
             pub fn settings(&self) -> Settings {
-                let Self { timeout, max_output, cache, retries, untrusted, outbound, .. } = *self;
-                Settings { timeout, max_output, cache, retries, roles: self.roles.clone(), untrusted, outbound }
+                let Self { timeout, max_output, cache, retries, untrusted, outbound, private, .. } = *self;
+                Settings { timeout, max_output, cache, retries, roles: self.roles.clone(), untrusted, outbound, private }
             }
         }
     };
@@ -47,6 +48,7 @@ pub struct Settings {
     pub roles: Option<Vec<String>>,
     pub untrusted: Option<bool>,
     pub outbound: Option<bool>,
+    pub private: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -64,6 +66,7 @@ pub struct File {
     pub headers: IndexMap<String, Text>,
     pub request: Option<Spanned<serde_json::Map<String, Value>>>,
     pub allow: Vec<Text>,
+    pub rules: Vec<Spanned<Rule>>,
     pub secrets: Vec<Text>,
     pub limits: Limits,
     pub tools: IndexMap<Text, Tool>,
@@ -75,6 +78,17 @@ pub struct File {
     pub search: Option<Switch<Search>>,
     pub serve: Serve,
     pub lint: Lint,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub allow: Option<Text>,
+    pub ask: Option<Text>,
+    pub deny: Option<Text>,
+    pub when: Option<Spanned<serde_json::Map<String, Value>>>,
+    pub times: Option<u32>,
+    pub name: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -49,6 +49,7 @@ mod mcp;
 mod options;
 mod project;
 mod protected;
+mod rules;
 mod selection;
 mod serve;
 mod services;

@@ -1,6 +1,9 @@
 //! A manifest's tools for the linter, and the places of its findings.
 
-use haft_diagnose::{Finding, Listed, lint::Ignore};
+use haft_diagnose::{
+    Finding, Listed,
+    lint::{Ignore, lint_permissions},
+};
 use toml::de::{DeTable, DeValue};
 
 use crate::error::Result;
@@ -26,6 +29,16 @@ impl Project {
             tool.pointer = format!("/{at}");
         }
         listed
+    }
+
+    /// The faults of its `[[rules]]`. One that cannot be used at all is an error.
+    pub fn lint_rules(&self) -> Result<Vec<Finding>> {
+        if !self.rules.is_empty() {
+            self.toolbox(&[])?;
+        }
+        let rules: Vec<_> = self.rules.iter().map(|(rule, _)| rule.clone()).collect();
+        let tools: Vec<_> = self.tools.iter().map(|(tool, _)| tool.definition()).collect();
+        Ok(lint_permissions(&rules, &tools))
     }
 
     /// What `[lint]` silences, and whether it fails on warnings.
@@ -54,6 +67,9 @@ impl Project {
             .chain(self.set_aside.iter().map(|(_, span)| span))
             .collect();
         let place = |finding: &Finding| {
+            if let Some(index) = finding.pointer.strip_prefix("/rules/") {
+                return Some(self.rules.get(index.parse::<usize>().ok()?)?.1.clone());
+            }
             let mut keys = finding.pointer.split('/').skip(1);
             let mut span = (*declared.get(keys.next()?.parse::<usize>().ok()?)?).clone();
             let mut value = document.as_ref().ok().and_then(|document| {

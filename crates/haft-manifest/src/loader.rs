@@ -21,6 +21,8 @@ pub struct Loader {
     pub shell_writes: Vec<PathBuf>,
     pub environment: Environment,
     pub notes: Notes,
+    /// The MCP servers that are switched off, or that have failed and need not work.
+    pub absent_servers: Vec<String>,
 }
 
 impl Loader {
@@ -30,6 +32,7 @@ impl Loader {
             protected: Protected::default(),
             shell_writes: Vec::new(),
             environment: Environment::default(),
+            absent_servers: Vec::new(),
             notes: Arc::new(|note| tracing::warn!("{note}")),
         }
     }

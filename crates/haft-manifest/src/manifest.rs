@@ -17,6 +17,7 @@ use crate::{
     files, format,
     imported::Imported,
     options::ModelSettings,
+    rules::{names_a_server, read_rules},
 };
 
 /// A manifest that has been parsed, with its variables read. Nothing has been started. The
@@ -110,6 +111,7 @@ impl Manifest {
         }
 
         let search = file.search.take().map_or_else(|| Some(Default::default()), |switch| switch.0);
+        project.rules = read_rules(std::mem::take(&mut file.rules))?;
         project.allow = globs(&file.allow)?;
         project.search = match search {
             Some(search) => Some(Search {
@@ -133,7 +135,12 @@ impl Manifest {
         }
         if let Some(shell) = file.shell {
             let span = shell.span();
-            tools.push((loader.shell(shell)?, span));
+            for tool in loader.shell(shell)? {
+                let name = &tool.definition().name;
+                if name == "bash" || tools.iter().all(|(own, _)| own.definition().name != *name) {
+                    tools.push((tool, span.clone()));
+                }
+            }
         }
         if let Some(files) = &file.files {
             tools.extend(loader.files(files)?.into_iter().map(|tool| (tool, files.span())));
@@ -142,6 +149,10 @@ impl Manifest {
         let imported = std::mem::take(imported);
         project.set_aside =
             loader.add_mcp_tools(file.mcp, imported, tools, &mut project.servers).await?;
+
+        for (rule, _) in &mut project.rules {
+            rule.is_optional = names_a_server(rule, &loader.absent_servers);
+        }
 
         // Not an error, since its tools may be those of an optional server.
         let kept = project.search.iter().flat_map(|search| &search.keep);

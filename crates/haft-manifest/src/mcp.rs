@@ -69,8 +69,9 @@ impl Loader {
                             is_only_listed,
                         });
                     }
-                    Ok(None) => {}
+                    Ok(None) => self.absent_servers.push(name.into_inner()),
                     Err(why) if is_only_listed || table.optional => {
+                        self.absent_servers.push(name.get_ref().clone());
                         skipped.push(Fault::new(why, &name))
                     }
                     Err(why) => return Err(Fault::new(why, &name)),
@@ -106,6 +107,9 @@ impl Loader {
             tools.iter().map(|(tool, _)| tool.definition().name.clone()).collect();
         let mut all_set_aside = Vec::new();
         for (server, connected) in servers.iter().zip(connected) {
+            if connected.is_err() {
+                self.absent_servers.push(server.name.get_ref().clone());
+            }
             let connected = match connected {
                 Ok(connected) => connected,
                 Err(fault) if server.is_only_listed => {

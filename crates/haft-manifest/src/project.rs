@@ -7,7 +7,7 @@ use std::{
 
 use globset::Glob;
 use haft::{
-    BuildError, Caller, Limits, Search, Secrets, Tool, ToolSet, Toolbox, ToolboxBuilder,
+    BuildError, Caller, Limits, Rule, Search, Secrets, Tool, ToolSet, Toolbox, ToolboxBuilder,
     text::quoted,
 };
 use indexmap::IndexSet;
@@ -35,6 +35,7 @@ pub struct Project {
     pub(crate) limits: Limits,
     pub(crate) search: Option<Search>,
     pub(crate) allow: Vec<String>,
+    pub(crate) rules: Vec<(Rule, Span)>,
     pub(crate) lint: format::Lint,
     pub(crate) serve: format::Serve,
     /// Each with the place that declares it.
@@ -59,6 +60,7 @@ impl Project {
             limits: Limits::default(),
             search: None,
             allow: Vec::new(),
+            rules: Vec::new(),
             lint: Default::default(),
             serve: Default::default(),
             tools: Vec::new(),
@@ -115,6 +117,9 @@ impl Project {
         for glob in self.allow.iter().chain(allow) {
             builder = builder.allow(glob);
         }
+        for (rule, _) in &self.rules {
+            builder = builder.rule(rule.clone());
+        }
         if let Some(search) = &self.search {
             builder = builder.search(search.clone());
         }
@@ -122,9 +127,16 @@ impl Project {
             builder = extend(builder);
         }
         builder.build().map_err(|error| {
-            let BuildError::Tool { name, .. } = &error else { return error.into() };
-            let declared = self.tools.iter().rfind(|(tool, _)| tool.definition().name == *name);
-            let span = declared.map(|(_, span)| span.clone());
+            let span = match &error {
+                BuildError::Tool { name, .. } => {
+                    let declared = self.tools.iter().rfind(|(it, _)| it.definition().name == *name);
+                    declared.map(|(_, span)| span.clone())
+                }
+                BuildError::Rule { index, .. } => {
+                    self.rules.get(*index).map(|(_, span)| span.clone())
+                }
+                _ => return error.into(),
+            };
             self.explain(Fault { message: error.to_string(), span })
         })
     }

@@ -171,6 +171,7 @@ impl format::Settings {
             roles = roles;
             untrusted = untrusted;
             outbound = outbound;
+            private = private;
         }
         tool
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use haft::{Value, provider::Api};
 use haft_diagnose::{
     Error, Finding, Listed, Severity,
-    lint::{self, Ignore, RULES, Rule},
+    lint::{self, Ignore, Rule},
     locate,
 };
 
@@ -54,7 +54,9 @@ impl Linter {
         let manifest = project::load(path).await?;
         let (ignore, deny_warnings) = manifest.lint_settings()?;
         self.deny_warnings |= deny_warnings;
-        let findings = self.lint(&manifest.listed(), &ignore);
+        let mut findings = lint::lint(&manifest.listed(), self.provider);
+        findings.extend(manifest.lint_rules()?);
+        let findings = self.without_ignored(findings, &ignore);
         let spans = manifest.locate(&findings);
         let name = path.unwrap_or(Path::new("haft.toml")).display().to_string();
         self.findings.add(&name, manifest.text(), findings.into_iter().zip(spans));
@@ -74,14 +76,13 @@ impl Linter {
             .map_err(Error::from)
             .and_then(read);
         let tools = tools.map_err(|error| Failure::usage(format!("{name}: {error}")))?;
-        let findings = self.lint(&tools, &[]);
+        let findings = self.without_ignored(lint::lint(&tools, self.provider), &[]);
         let spans = locate(&text, findings.iter().map(|finding| finding.pointer.as_str()));
         self.findings.add(&name, &text, findings.into_iter().zip(spans));
         Ok(())
     }
 
-    fn lint(&self, tools: &[Listed], also_ignore: &[Ignore]) -> Vec<Finding> {
-        let mut findings = lint::lint(tools, self.provider);
+    fn without_ignored(&self, mut findings: Vec<Finding>, also_ignore: &[Ignore]) -> Vec<Finding> {
         findings.retain(|finding| {
             !self.ignore.iter().chain(also_ignore).any(|ignore| ignore.covers(finding))
         });
@@ -90,6 +91,6 @@ impl Linter {
 }
 
 fn page_of_rules() -> String {
-    let rules: Vec<_> = RULES.iter().map(Rule::explain).collect();
+    let rules: Vec<_> = Rule::all().map(Rule::explain).collect();
     format!("# Lint rules\n\n`haft lint --explain` prints this page.\n\n{}", rules.join("\n"))
 }

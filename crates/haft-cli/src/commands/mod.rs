@@ -11,6 +11,7 @@ mod lint;
 mod outcome;
 mod run;
 mod serve;
+mod show;
 mod stored;
 #[cfg_attr(not(feature = "temporal"), path = "temporal/absent.rs")]
 mod temporal;
@@ -54,11 +55,11 @@ pub async fn execute(command: Command) -> Result {
         Command::Cancel { run } => with_store(async |store| run::cancel(store, &run).await).await,
         Command::Chat { resume, start, format } => run::chat(resume, start, format).await,
         Command::Resume(resume) => with_store(async |store| run::resume(store, resume).await).await,
-        Command::Runs { limit, format } => {
-            with_store(async |store| stored::list(store, limit, format).await).await
+        Command::Runs { limit, filter, format } => {
+            with_store(async |store| stored::list(store, limit, filter, format).await).await
         }
-        Command::Show { run, format } => {
-            with_store(async |store| stored::show(store, &run, format).await).await
+        Command::Show { run, full, format } => {
+            with_store(async |store| show::show(store, &run, full, format).await).await
         }
         Command::Export { run, case: true, .. } => {
             with_store(async |store| export::export_case(store, &run).await).await

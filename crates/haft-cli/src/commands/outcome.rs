@@ -46,7 +46,11 @@ impl Ending<'_> {
         let stop = &self.stop;
         let id = self.run.id();
         let usage = self.run.usage();
-        let mut text: String = self.run.pending().map(describe_pending).collect();
+        let mut text: String = self
+            .run
+            .pending()
+            .map(|pending| describe_pending(pending, self.run.caller()))
+            .collect();
         let pending = self.run.pending().next().filter(|_| stop.reason == StopReason::Waiting);
         if let Some(call) = pending.map(|pending| pending.call) {
             text +=

@@ -84,11 +84,14 @@ async fn find(
 
 pub async fn resume(
     store: &Store,
-    Resume { run, approve, deny, reason, detach, file, allow, format }: Resume,
+    Resume { run, approve, deny, by, reason, detach, file, allow, format }: Resume,
 ) -> Result {
     let (id, setup, project) = find(store, &run, file, allow.globs).await?;
-    let denial = Decision::Deny(reason.unwrap_or_default());
-    let approvals = approve.into_iter().map(|call| (call, Decision::Approve));
+    let by = by.unwrap_or_else(haft_journal::local_user);
+    let denial = Decision::Deny(reason.clone().unwrap_or_default()).by(&by);
+    let mut approval = Decision::Approve.by(by);
+    approval.reason = reason;
+    let approvals = approve.into_iter().map(|call| (call, approval.clone()));
     let denials = deny.into_iter().map(|call| (call, denial.clone()));
     let decisions = Decisions::new(approvals.chain(denials));
     if setup.is_on_temporal() {

@@ -59,10 +59,11 @@ fn as_json(tool: &Definition) -> Value {
 fn as_text(tool: &Definition) -> String {
     let description = visible(tool.description.trim()).replace('\n', "\n  ");
     let mut text = format!(
-        "{BOLD}{}{BOLD:#} {DIM}({}{}){DIM:#}\n  {description}\n",
+        "{BOLD}{}{BOLD:#} {DIM}({}{}{}){DIM:#}\n  {description}\n",
         visible(&tool.name),
         tool.effect,
         if tool.outbound { ", outbound" } else { "" },
+        if tool.private { ", private" } else { "" },
     );
     for (name, field) in schema::fields(&tool.parameters) {
         let required = tool.parameters["required"]

@@ -4,6 +4,7 @@ mod approver;
 mod findings;
 mod input;
 mod progress;
+mod question;
 
 use std::{
     borrow::Cow,
@@ -12,13 +13,14 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-pub use approver::{TerminalApprover, describe_pending};
+pub use approver::TerminalApprover;
 pub use findings::Findings;
 pub use haft::text::{one_line_preview, visible};
 use haft::{Secrets, Value};
 pub use input::read_line;
 use parking_lot::RwLock;
 pub use progress::Progress;
+pub use question::{describe_caller, describe_pending};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();

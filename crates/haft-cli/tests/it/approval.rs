@@ -164,7 +164,7 @@ fn at_a_terminal(project: &Project, answers: &[&str]) -> String {
 fn at_a_terminal_the_whole_call_is_shown_with_nothing_hidden() {
     let (_server, project) = paying(&["5\u{1b}[2K\u{9b}\u{202e}", "6", "7", "8"]);
     let screen = at_a_terminal(&project, &["", "yes please don't", "y", "A"]);
-    assert_has!(screen, r#""5\u001b[2K\u009b\u202e""#, "the tool is destructive");
+    assert_has!(screen, r"5\u001b[2K\u009b\u202e", "the tool is destructive");
     assert!(!screen.contains("\u{1b}[2K") && !screen.contains(['\u{9b}', '\u{202e}']));
     assert_eq!(project.read("paid").lines().count(), 4);
 
@@ -180,4 +180,11 @@ fn a_write_waits_after_a_prompt_that_is_marked_untrusted() {
         let project = Project::with_model(&server, &script_tool("save", "write", "true"));
         project.haft(&[&["run", "Save."], flags].concat()).exits(status);
     }
+}
+
+#[test]
+fn at_a_terminal_always_can_cover_one_recipient() {
+    let (_server, project) = paying(&["ann@a.test", "Ann@a.test", "bob@a.test"]);
+    assert_has!(at_a_terminal(&project, &["t", "n"]), "always for [t]he recipient ann@a.test");
+    assert_eq!(project.read("paid"), "ann@a.test\nAnn@a.test\n");
 }

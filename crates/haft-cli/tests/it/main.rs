@@ -20,6 +20,7 @@ mod mcp_peers;
 mod mcp_server;
 mod ready_tools;
 mod recorded;
+mod rules;
 mod run;
 mod secrets;
 mod stored;

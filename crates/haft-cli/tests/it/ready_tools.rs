@@ -10,10 +10,10 @@ fn support_agent() -> Server {
         let row = |call: usize| serde_json::from_str::<Value>(&history[call].result).unwrap()["rows"][0].clone();
         match history.len() {
             _ if history.iter().any(|call| call.is_error) => Says::text("I cannot."),
-            0 => Says::call("find_customer", json!({"email": "one@example.com"})),
-            1 => Says::call("list_orders", json!({"customer_id": row(0)["id"]})),
-            2 => Says::call("refund_order", json!({"order_id": row(1)["id"]})),
-            3 => Says::call("send_email", json!({"to": ["one@example.com"], "subject": "Refund", "body": format!("{} cents", row(2)["cents"])})),
+            0 => Says::call("get_customer", json!({})),
+            1 => Says::call("list_orders", json!({})),
+            2 => Says::call("refund_order", json!({"order_id": row(1)["id"], "cents": row(1)["cents"]})),
+            3 => Says::call("send_email", json!({"to": [row(0)["email"]], "subject": "Refund", "body": format!("{} cents", row(2)["refunded_cents"])})),
             _ => Says::text("Refunded."),
         }
     })
@@ -27,39 +27,27 @@ fn the_support_desk_example_runs_end_to_end() {
     let project = project.env("SMTP_URL", &mail.url);
     let shop = rusqlite::Connection::open(project.path("shop.db")).unwrap();
     shop.execute_batch(include_str!("../../../../examples/support-desk/shop.sql")).unwrap();
-    let refunds = || {
-        shop.query_row("select group_concat(id || ' by ' || refunded_by) from orders", [], |row| {
-            row.get::<_, Option<String>>(0)
-        })
-        .unwrap()
+    let refunded = || {
+        let select = "select sum(refunded_cents) from orders";
+        shop.query_row(select, [], |row| row.get::<_, i64>(0)).unwrap()
     };
-    let start = |role| {
-        project.haft(&[
-            "run",
-            "Refund the kettle.",
-            "--json",
-            "--base-url",
-            &model.url,
-            "--user",
-            "m1",
-            "--role",
-            role,
-        ])
+    let start = |user| {
+        project.haft(&["run", "Refund it.", "--json", "--base-url", &model.url, "--user", user])
     };
 
-    assert_has!(
-        start("support").exits(0).json()["calls"][2]["result"],
-        "no tool named `refund_order`"
-    );
-    let run = start("manager").exits(3).json();
-    assert_eq!((&run["pending"][0]["arguments"], refunds()), (&json!({"order_id": "A-101"}), None));
-    project.haft(&["resume", id_of(&run), "--approve", "3.1"]).exits(3);
-    assert_eq!((refunds(), mail.messages().len()), (Some("A-101 by m1".into()), 0));
-    assert_eq!(
-        project.haft(&["resume", id_of(&run), "--approve", "4.1"]).exits(0).stdout,
-        "Refunded.\n"
-    );
+    assert_eq!(start("one@example.com").exits(0).json()["text"], "Refunded.");
     assert_has!(mail.messages().concat(), "X-RcptTo: one@example.com", "3900 cents");
+    let run = start("two@example.com").exits(3).json();
+    assert_eq!((&run["pending"][0]["arguments"]["cents"], refunded()), (&json!(5500), 3900));
+    project.haft(&["resume", id_of(&run), "--approve", "3.1"]).exits(0);
+    assert_eq!((refunded(), mail.messages().len()), (9400, 2));
+
+    let to_another = json!({"to": ["two@example.com"], "subject": "Hi", "body": "Hi"}).to_string();
+    let send = ["call", "send_email", &to_another, "--user", "one@example.com"];
+    project.haft(&send).exits(3);
+    project.haft(&[&send[..], &["--allow", "send_email"]].concat()).exits(1);
+    assert_eq!(mail.messages().len(), 2);
+    project.haft(&["lint", "--deny-warnings"]).exits(0);
 }
 
 #[test]

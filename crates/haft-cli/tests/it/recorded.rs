@@ -60,6 +60,23 @@ fn a_call_that_writes_is_stored_and_a_waiting_run_can_be_cancelled() {
     project.haft(&["resume", id_of(&run), "--approve", "1.1"]).exits(2);
 }
 
+/// Objects may have gained fields.
+fn assert_holds_all_of(now: &Value, then: &Value) {
+    match (now, then) {
+        (Value::Object(_), Value::Object(fields)) => {
+            for (key, field) in fields {
+                assert_holds_all_of(now.get(key).unwrap(), field);
+            }
+        }
+        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
+            for (now, then) in now.iter().zip(then) {
+                assert_holds_all_of(now, then);
+            }
+        }
+        _ => assert_eq!(now, then),
+    }
+}
+
 fn the_released_journal_opens_and_resumes(load: impl FnOnce(&Project, &str) -> String) {
     let read = |name| std::fs::read_to_string(shared(&format!("journal-1/{name}"))).unwrap();
     let model = Wire::Anthropic.model(|_| Says::text("Done."));
@@ -71,7 +88,7 @@ fn the_released_journal_opens_and_resumes(load: impl FnOnce(&Project, &str) -> S
     let project = project.env("HAFT_JOURNAL", &journal);
 
     let shown: Value = serde_json::from_str(&read("shown.json")).unwrap();
-    assert_eq!(project.haft(&["runs", "--json"]).exits(0).json(), shown);
+    assert_holds_all_of(&project.haft(&["runs", "--json"]).exits(0).json(), &shown);
     for run in shown.as_array().unwrap() {
         assert_eq!(project.haft(&["export", id_of(run)]).exits(0).json()["model"], "m");
         let mut resume = vec!["resume", id_of(run), "--json"];

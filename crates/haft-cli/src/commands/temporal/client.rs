@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use haft::{Approver, CallId, Decision, Event, Run, Secrets, StopReason, json};
+use haft::{Approver, CallId, Event, Run, Secrets, SignedDecision, StopReason, json};
 use haft_journal::{Decisions, Store};
 use haft_manifest::{Project, Setup};
 use haft_temporal::{Assignment, Pool};
@@ -149,11 +149,12 @@ impl Remote {
         Ending { run: &self.run, stop, format, prints_text: setup.output()?.is_none() }.print()
     }
 
-    async fn ask(&self) -> Option<(CallId, Decision)> {
+    async fn ask(&self) -> Option<(CallId, SignedDecision)> {
         let pending =
             self.run.pending().next().filter(|_| {
                 self.run.stop().is_some_and(|stop| stop.reason == StopReason::Waiting)
             })?;
-        Some((pending.call, TerminalApprover.decide(pending, self.run.caller()).await?))
+        let decision = TerminalApprover.decide(pending, self.run.caller()).await?;
+        Some((pending.call, decision.by(haft_journal::local_user())))
     }
 }
