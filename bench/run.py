@@ -88,6 +88,7 @@ def built_in_drivers(build: Path) -> dict[str, Driver]:
     return {
         "floor": Driver([str(build / "target/release/floor-driver")]),
         "haft": Driver([str(build / "target/release/examples/bench_driver")]),
+        "haft-thread": Driver([str(build / "target/release/examples/bench_driver"), "--thread"]),
         "rig": Driver([str(build / "target/release/rig-driver")]),
         "vercel": Driver(["node", str(build / "vercel/driver.mjs")]),
         "anthropic": python("anthropic_driver.py"),

@@ -27,7 +27,9 @@ pub use error::Error;
 use generate::Engine;
 use haft::{
     Model, async_trait,
-    model::{Attempt, Delta, ModelError, ModelErrorKind, ModelInfo, Observer, Request, Response},
+    model::{
+        Attempt, Delta, ModelError, ModelErrorKind, ModelInfo, Observer, Price, Request, Response,
+    },
 };
 use job::{Job, Piece};
 use parking_lot::Mutex;
@@ -63,8 +65,14 @@ impl Local {
         self.engine.get_or_try_init(load).await.cloned()
     }
 
+    fn info(&self) -> ModelInfo {
+        let mut info = ModelInfo::of(self);
+        info.price = Some(Price::new(0.0, 0.0));
+        info
+    }
+
     async fn generate(&self, request: Request, observe: Observer<'_>) -> Result<Response, Error> {
-        observe(Delta::Sent(&Attempt::new(ModelInfo::of(self), request.clone())));
+        observe(Delta::Sent(&Attempt::new(self.info(), request.clone())));
         let engine = self.engine().await?;
         let job = Job::new(&request, DEFAULT_MAX_TOKENS);
         // If this future is dropped, the channel closes, and that stops the thread.
@@ -94,6 +102,10 @@ impl Model for Local {
 
     fn default_max_tokens(&self) -> Option<u32> {
         Some(DEFAULT_MAX_TOKENS)
+    }
+
+    fn models(&self) -> Vec<Arc<ModelInfo>> {
+        vec![self.info().into()]
     }
 
     async fn respond(

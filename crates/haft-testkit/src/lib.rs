@@ -9,6 +9,7 @@ mod reply;
 mod server;
 mod smtp;
 mod temporal;
+mod window;
 
 use std::{
     path::PathBuf,
@@ -22,6 +23,7 @@ pub use reply::Says;
 pub use server::{Answer, Received, Server, Step};
 pub use smtp::MailServer;
 pub use temporal::TemporalServer;
+pub use window::Meter;
 
 /// One of the four wire formats.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -120,7 +122,7 @@ macro_rules! assert_has {
     }};
 }
 
-fn list(value: &serde_json::Value) -> &[serde_json::Value] {
+pub fn list(value: &serde_json::Value) -> &[serde_json::Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 

@@ -14,6 +14,9 @@ pub struct Says {
     calls: Vec<(String, String)>,
     signature: Option<String>,
     cut_off: bool,
+    id: Option<String>,
+    /// All input tokens, and those of them that were cached.
+    read: Option<(u64, u64)>,
 }
 
 impl Says {
@@ -35,6 +38,20 @@ impl Says {
         Self { signature: Some(signature.into()), ..self }
     }
 
+    /// Gives the reply an id, and its calls ids that follow from it.
+    pub fn with_id(self, id: &str) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// Reports this many input tokens. Where the API counts that, the rest are written to the cache.
+    pub fn having_read(self, tokens: u64, cached: u64) -> Self {
+        Self { read: Some((tokens, cached)), ..self }
+    }
+
+    fn read(&self) -> (u64, u64) {
+        self.read.unwrap_or((10, 4))
+    }
+
     /// Ends at the token limit.
     pub fn cut_off(self) -> Self {
         Self { cut_off: true, ..self }
@@ -43,8 +60,12 @@ impl Says {
     /// Each call with an id that no other has.
     fn calls(&self) -> impl Iterator<Item = (String, &str, &str)> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        let id = || format!("call_{}", NEXT.fetch_add(1, Ordering::Relaxed));
-        self.calls.iter().map(move |(name, arguments)| (id(), name.as_str(), arguments.as_str()))
+        let id = |index| match &self.id {
+            Some(id) => format!("call_{id}_{index}"),
+            None => format!("call_{}", NEXT.fetch_add(1, Ordering::Relaxed)),
+        };
+        let calls = self.calls.iter().enumerate();
+        calls.map(move |(index, (name, arguments))| (id(index), name.as_str(), arguments.as_str()))
     }
 
     fn reason<'a>(&self, [answer, calls, cut_off]: [&'a str; 3]) -> &'a str {
@@ -78,6 +99,16 @@ impl Wire {
         self.model(move |_| {
             replies.lock().unwrap().next().unwrap_or_else(|| Says::text("The script is over."))
         })
+    }
+
+    /// What a server that holds the history adds to it for a reply.
+    pub fn as_history(self, says: &Says) -> Vec<Value> {
+        match self {
+            Self::Anthropic => {
+                vec![json!({"role": "assistant", "content": anthropic(says).0["content"]})]
+            }
+            _ => crate::list(&responses(says).0["output"]).to_vec(),
+        }
     }
 
     pub fn answer(self, says: &Says, stream: bool) -> Answer {
@@ -132,9 +163,12 @@ fn anthropic(says: &Says) -> (Value, Vec<Value>) {
         blocks.push((block(parsed(arguments)), block(json!({})), deltas.into()));
     }
     let reason = says.reason(["end_turn", "tool_use", "max_tokens"]);
-    let usage = json!({"input_tokens": 6, "cache_read_input_tokens": 4, "output_tokens": 5});
-    let mut events =
-        vec![json!({"type": "message_start", "message": {"content": [], "usage": usage}})];
+    let (tokens, cached) = says.read();
+    let written = if says.read.is_some() { tokens - cached } else { 0 };
+    let usage = json!({"input_tokens": tokens - cached - written, "cache_read_input_tokens": cached, "cache_creation_input_tokens": written, "output_tokens": 5});
+    let mut events = vec![
+        json!({"type": "message_start", "message": {"id": says.id, "content": [], "usage": usage}}),
+    ];
     for (index, (_, start, deltas)) in blocks.iter().enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
         events.extend(
@@ -147,7 +181,10 @@ fn anthropic(says: &Says) -> (Value, Vec<Value>) {
     events.push(json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 5}}));
     events.push(json!({"type": "message_stop"}));
     let content: Value = blocks.into_iter().map(|(whole, ..)| whole).collect();
-    (json!({"type": "message", "content": content, "stop_reason": reason, "usage": usage}), events)
+    (
+        json!({"id": says.id, "type": "message", "content": content, "stop_reason": reason, "usage": usage}),
+        events,
+    )
 }
 
 fn chat(says: &Says) -> (Value, Vec<Value>) {
@@ -161,7 +198,7 @@ fn chat(says: &Says) -> (Value, Vec<Value>) {
         deltas.push(json!({"tool_calls": [{"index": index, "function": {"arguments": tail}}]}));
     }
     let reason = says.reason(["stop", "tool_calls", "length"]);
-    let usage = json!({"prompt_tokens": 10, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 4}});
+    let usage = json!({"prompt_tokens": says.read().0, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": says.read().1}});
     let mut events: Vec<_> =
         deltas.iter().map(|delta| json!({"choices": [{"delta": delta}]})).collect();
     events.push(json!({"choices": [{"delta": {}, "finish_reason": reason}], "usage": usage}));
@@ -200,10 +237,9 @@ fn responses(says: &Says) -> (Value, Vec<Value>) {
         );
     }
     let status = says.reason(["completed", "completed", "incomplete"]);
-    let usage = json!({"input_tokens": 10, "output_tokens": 5, "input_tokens_details": {"cached_tokens": 4}});
+    let usage = json!({"input_tokens": says.read().0, "output_tokens": 5, "input_tokens_details": {"cached_tokens": says.read().1}});
     let details = says.cut_off.then(|| json!({"reason": "max_output_tokens"}));
-    let response =
-        json!({"status": status, "incomplete_details": details, "output": items, "usage": usage});
+    let response = json!({"id": says.id, "status": status, "incomplete_details": details, "output": items, "usage": usage});
     events.push(json!({"type": format!("response.{status}"), "response": response}));
     (response, events)
 }
@@ -217,7 +253,7 @@ fn gemini(says: &Says) -> (Value, Vec<Value>) {
         let texts = texts.iter().filter(|text| !text.is_empty()).map(|text| json!({"text": text}));
         texts.chain(calls.clone()).collect::<Vec<_>>()
     };
-    let usage = json!({"promptTokenCount": 10, "cachedContentTokenCount": 4, "candidatesTokenCount": 3, "thoughtsTokenCount": 2});
+    let usage = json!({"promptTokenCount": says.read().0, "cachedContentTokenCount": says.read().1, "candidatesTokenCount": 3, "thoughtsTokenCount": 2});
     let reason = says.reason(["STOP", "STOP", "MAX_TOKENS"]);
     let last = |parts: Vec<Value>| json!({"candidates": [{"content": {"parts": parts}, "finishReason": reason}], "usageMetadata": usage});
     let chunks = parts(&halves(&says.text))

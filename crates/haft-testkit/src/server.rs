@@ -77,9 +77,12 @@ impl Answer {
     }
 }
 
+type Answerer = dyn Fn(&Received) -> Answer + Send + Sync;
+
 struct Shared {
-    answer: Box<dyn Fn(&Received) -> Answer + Send + Sync>,
+    answer: Box<Answerer>,
     requests: Mutex<Vec<Received>>,
+    keeps_all: bool,
 }
 
 /// Listens on a free loopback port until it is dropped.
@@ -90,9 +93,18 @@ pub struct Server {
 
 impl Server {
     pub fn new(answer: impl Fn(&Received) -> Answer + Send + Sync + 'static) -> Self {
+        Self::start(Box::new(answer), true)
+    }
+
+    /// Keeps only the latest request, for runs whose requests would fill the memory.
+    pub fn forgetful(answer: impl Fn(&Received) -> Answer + Send + Sync + 'static) -> Self {
+        Self::start(Box::new(answer), false)
+    }
+
+    fn start(answer: Box<Answerer>, keeps_all: bool) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let shared = Arc::new(Shared { answer: Box::new(answer), requests: Mutex::default() });
+        let shared = Arc::new(Shared { answer, requests: Mutex::default(), keeps_all });
         let weak = Arc::downgrade(&shared);
         thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| weak.strong_count() > 0) {
@@ -138,6 +150,9 @@ fn serve(stream: &TcpStream, shared: &Weak<Shared>) -> io::Result<()> {
     let mut reader = BufReader::new(stream);
     let mut writer = io::BufWriter::new(stream);
     while let (Some(request), Some(shared)) = (read_request(&mut reader)?, shared.upgrade()) {
+        if !shared.keeps_all {
+            shared.requests.lock().unwrap().clear();
+        }
         shared.requests.lock().unwrap().push(request.clone());
         let Answer { status, headers, steps } = (shared.answer)(&request);
         drop(shared);

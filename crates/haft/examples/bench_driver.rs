@@ -61,7 +61,12 @@ fn agent(job: &Job) -> Result<Agent, Box<dyn Error>> {
         let handler = move |arguments, _| lookup(filler.clone(), arguments);
         Tool::new(&spec.name, &spec.description, Effect::Read, schema.clone(), handler)
     });
-    let builder = Agent::builder(Anthropic::at(&job.base_url, &job.model)?).tools(tools);
+    let mut model = Anthropic::at(&job.base_url, &job.model)?;
+    if std::env::args().any(|argument| argument == "--thread") {
+        model = model.server_history()?;
+    }
+    // The mock checks that the whole history comes, as it does from each peer.
+    let builder = Agent::builder(model).tools(tools).compaction(false);
     Ok(builder
         .max_tokens(job.max_tokens)
         .max_rounds(job.max_turns - 1)

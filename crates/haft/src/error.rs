@@ -27,6 +27,12 @@ pub enum BuildError {
         /// What is wrong with it.
         reason: String,
     },
+    /// A limit on cost cannot be kept.
+    #[error("max_cost is set, and the price of `{model}` is unknown")]
+    UnknownPrice {
+        /// The model's id.
+        model: String,
+    },
     /// A vendor's own address needs a key.
     #[error("no API key: set {variable}")]
     MissingKey {

@@ -31,6 +31,7 @@ mod agent;
 mod approval;
 mod call;
 mod content;
+mod cut;
 mod error;
 mod event;
 mod hook;

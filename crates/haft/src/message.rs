@@ -77,6 +77,13 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// Has its provider leave out thinking that is tied to what came before.
+    pub(crate) fn mark_thinking_stale(&mut self) {
+        if let Some(native) = &mut self.native {
+            native.prefix = 0;
+        }
+    }
+
     /// Whether it holds nothing. Providers refuse such a reply, so it stays out of the history.
     pub fn is_empty(&self) -> bool {
         self.text.trim().is_empty() && self.calls.is_empty() && self.native.is_none()

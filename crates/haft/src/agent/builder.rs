@@ -21,7 +21,14 @@ impl AgentBuilder {
     pub(super) fn new(model: Box<dyn Model>) -> Self {
         let max_tokens = model.default_max_tokens();
         let options = RequestOptions { max_tokens, stream: true, ..RequestOptions::default() };
-        let settings = Settings { system: None, limits: Limits::default(), options };
+        let settings = Settings {
+            system: None,
+            limits: Limits::default(),
+            options,
+            compacts: true,
+            window: None,
+            prices: Vec::new(),
+        };
         Self { model, settings, own: None, shared: None }
     }
 
@@ -128,8 +135,52 @@ impl AgentBuilder {
         self
     }
 
+    /// Sets [`Limits::max_cost`]. Building fails if the price of a model is unknown.
+    pub fn max_cost(mut self, dollars: f64) -> Self {
+        self.settings.limits.max_cost = Some(dollars);
+        self
+    }
+
+    /// Gives a model a price in place of the table's. `model` is its name, or its
+    /// [id](crate::model::ModelInfo::id).
+    pub fn price(mut self, model: impl Into<String>, price: crate::model::Price) -> Self {
+        self.settings.prices.push((model.into(), price));
+        self
+    }
+
+    /// The model's context window, in tokens. By default it is the price table's, or is learned
+    /// from a refusal.
+    pub fn context_window(mut self, tokens: u64) -> Self {
+        self.settings.window = Some(tokens);
+        self
+    }
+
+    /// Whether old results are cleared, and the history summarised, as the window fills. On by
+    /// default. Without it a full window stops the run.
+    pub fn compaction(mut self, on: bool) -> Self {
+        self.settings.compacts = on;
+        self
+    }
+
+    fn check_money(&self) -> Result<(), BuildError> {
+        let refuse = |message| Err(BuildError::Setting(message));
+        if let Some((model, _)) = self.settings.prices.iter().find(|(_, it)| !it.is_valid()) {
+            return refuse(format!("the price of `{model}` must be numbers, and none negative"));
+        }
+        let Some(limit) = self.settings.limits.max_cost else { return Ok(()) };
+        if limit.is_nan() || limit <= 0.0 {
+            return refuse("max_cost must be more than 0".into());
+        }
+        let mut models = self.model.models().into_iter().map(|it| self.settings.describe(it));
+        match models.find(|model| model.cost(Default::default(), crate::run::now()).is_none()) {
+            Some(model) => Err(BuildError::UnknownPrice { model: model.id() }),
+            None => Ok(()),
+        }
+    }
+
     /// Checks the tools and settings.
     pub fn build(self) -> Result<Agent, BuildError> {
+        self.check_money()?;
         let toolbox = match (self.shared, self.own) {
             (Some(shared), None) => shared,
             (None, own) => own.unwrap_or_default().build()?,

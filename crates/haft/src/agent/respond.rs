@@ -13,7 +13,7 @@ use crate::{
         Attempt, Delta, ModelError, ModelErrorKind, ModelInfo, Offer, Request, RequestOptions,
         Response,
     },
-    run::{self, Expectation},
+    run::{self, Expectation, Plan},
     text::quoted,
     toolbox::{Executor, Invoker},
     trace,
@@ -45,16 +45,22 @@ impl Responder<'_> {
     /// Leaves the run with a new round, a stop or a reason to ask again, unless it is halted.
     pub async fn respond(&self, run: &mut Run, executor: &mut Executor<'_>) -> Option<()> {
         let Inner { toolbox, settings, .. } = self.agent;
+        if let Some(plan) = run.plan_compaction(settings) {
+            return Box::pin(self.compact(plan, run, executor)).await;
+        }
         let options = self.consult_hooks(run).await?;
         self.invoker.halt.unless_fired(std::pin::pin!(toolbox.refresh())).await?;
-        let tools = toolbox.offer(self.invoker.scope);
+        let mut tools = toolbox.offer(self.invoker.scope);
         if let Some(problem) = self.setup_problem(&tools, &options.tool_choice) {
             run.refuse(problem);
             return None;
         }
+        if run.has_archive() {
+            tools = Run::with_reader(&tools, toolbox.reader_name());
+        }
         let (request, expected) = run.request(settings, options, tools, self.output);
         let position = run.entries().len();
-        match self.ask_model(request, &expected, run, executor).await? {
+        match self.ask_model(request, Some(&expected), run, executor).await? {
             Ok(response) => {
                 let resolved = toolbox.resolve_all(&response.reply.calls);
                 run.receive(response, resolved, &expected);
@@ -68,6 +74,37 @@ impl Responder<'_> {
             executor.drop_early();
             run.abandon(Stop::new(StopReason::Hook, why));
         }
+        Some(())
+    }
+
+    /// Makes room in the context window, in place of a request.
+    async fn compact(
+        &self,
+        mut plan: Plan,
+        run: &mut Run,
+        executor: &mut Executor<'_>,
+    ) -> Option<()> {
+        run.stop_if_stuck(&plan);
+        if run.stop().is_some() {
+            return None;
+        }
+        let reader = self.agent.toolbox.reader_name();
+        if plan.needs_summary() {
+            let mut response = None;
+            if let Some(request) = run.summary_request(&mut plan, &self.agent.settings) {
+                match self.ask_model(request, None, run, executor).await? {
+                    Ok(summary) => response = Some(summary),
+                    // Resuming tries again, where going on would lose what the model has found.
+                    Err(error) if !error.is_about_the_request() => {
+                        run.stop_for(error);
+                        return None;
+                    }
+                    Err(_) => {}
+                }
+            }
+            run.add_summary(&mut plan, response, reader);
+        }
+        run.record_compaction(plan, reader);
         Some(())
     }
 
@@ -133,17 +170,21 @@ impl Responder<'_> {
         }
     }
 
-    /// Records each attempt, and returns how the last one ended, unless the run is halted.
+    /// Records each attempt, and returns how the last one ended, unless the run is halted. With
+    /// nothing `expected`, the reply is Haft's own business: it is not shown, and starts no call.
     async fn ask_model(
         &self,
         request: Request,
-        expected: &Expectation<'_>,
+        expected: Option<&Expectation<'_>>,
         run: &mut Run,
         executor: &mut Executor<'_>,
     ) -> Option<Result<Response, ModelError>> {
-        let Inner { model, toolbox, .. } = self.agent;
+        let Inner { model, toolbox, settings, .. } = self.agent;
         let inbox = Mutex::new(Inbox::default());
-        let observe = |delta: Delta<'_>| self.observe(delta, &inbox);
+        let observe = |delta: Delta<'_>| match delta {
+            Delta::Text(_) | Delta::Thinking(_) | Delta::Call(_) if expected.is_none() => {}
+            delta => self.observe(delta, &inbox),
+        };
         let span = trace::request(run, &**model, request.options.max_tokens);
         let started_at = run::now();
         let mut responding = model.respond(request.clone(), &observe).instrument(span.clone());
@@ -161,13 +202,13 @@ impl Responder<'_> {
                             executor.drop_early();
                             calls = 0;
                         }
-                        run.record_attempt(at, attempt);
+                        run.record_attempt(at, attempt, settings);
                     }
                     Report::Call(call) => {
                         let call = toolbox.resolve(&call);
                         let permitted = is_streaming
                             && self.starts_early
-                            && run.may_start(&call, calls, expected);
+                            && expected.is_some_and(|it| run.may_start(&call, calls, it));
                         executor.start_early(call, permitted, run);
                         calls += 1;
                     }
@@ -190,7 +231,11 @@ impl Responder<'_> {
         let Inbox { has_sent, given_up, .. } = inbox.into_inner();
         let has_declined = matches!(&response, Some(Err(error)) if is_unsupported(error));
         if !has_sent && !has_declined {
-            run.record_attempt(started_at, Attempt::new(ModelInfo::of(&**model), request));
+            run.record_attempt(
+                started_at,
+                Attempt::new(ModelInfo::of(&**model), request),
+                settings,
+            );
         }
         if let Some(Err(error)) = &mut response {
             toolbox.secrets().mask_in_place(&mut error.message);

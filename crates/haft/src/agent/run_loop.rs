@@ -94,7 +94,8 @@ impl Driver<'_> {
         let scope = &toolbox.scope(guard.run);
         let listener = publisher.listener();
         let halt = Halt(interruptions.halt.as_ref());
-        let invoker = Invoker { toolbox, scope, listener, halt };
+        let stores_cuts = matches!(engine, Engine::Agent(_));
+        let invoker = Invoker { toolbox, scope, listener, halt, stores_cuts };
         let journal = guard.journal.as_deref_mut().map(|journal| journal as &mut dyn Journal);
         let executor = Executor::new(invoker, journal, unanswered);
         let mut steps =

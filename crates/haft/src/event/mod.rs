@@ -45,6 +45,13 @@ pub enum Event {
         /// What it cost.
         usage: Usage,
     },
+    /// Room was made in the context window.
+    Compacted {
+        /// How many results were cut or cleared.
+        results: usize,
+        /// Whether the start of the history was summarised.
+        summarised: bool,
+    },
     /// A call waits for a person.
     Asked(Arc<Pending>),
     /// A person answered.

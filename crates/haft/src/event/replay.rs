@@ -40,8 +40,9 @@ fn live_event(run: &Run, position: usize) -> Option<Event> {
 /// What a watcher is told once this record is stored.
 pub(super) fn recorded_event(run: &Run, position: usize) -> Option<Event> {
     let entries = run.entries();
-    let goes_on =
-        !entries.get(position + 1).is_some_and(|it| matches!(it.record, Record::Stopped(_)));
+    let later = entries.iter().skip(position + 1).map(|entry| &entry.record);
+    let next = later.into_iter().find(|record| !matches!(record, Record::Overflowed { .. }));
+    let goes_on = !matches!(next, Some(Record::Stopped(_)));
     Some(match &entries.get(position)?.record {
         Record::Replied { usage, .. } | Record::Proposed { usage, verdict: Ok(_), .. } => {
             Event::Replied { usage: *usage }
@@ -53,6 +54,10 @@ pub(super) fn recorded_event(run: &Run, position: usize) -> Option<Event> {
         Record::Discarded { rejection, reason, .. } if goes_on => {
             Event::Discarded { rejection: *rejection, reason: reason.clone() }
         }
+        Record::Compacted(compaction) => Event::Compacted {
+            results: compaction.cuts.len(),
+            summarised: compaction.summary.is_some(),
+        },
         Record::Asked(pending) => Event::Asked(pending.clone()),
         Record::Decided { call, decision, .. } => {
             Event::Decided { id: *call, decision: decision.clone() }

@@ -90,6 +90,12 @@ impl Transcript {
     }
 }
 
+impl From<Vec<Message>> for Transcript {
+    fn from(messages: Vec<Message>) -> Self {
+        Self(messages.into())
+    }
+}
+
 /// The clone may go another way from here, so it shares no encoding.
 impl Clone for Transcript {
     fn clone(&self) -> Self {

@@ -1,19 +1,24 @@
 //! What the loop needs from a language model. Implement [`Model`] to add one, or to wrap one.
 
 mod error;
+mod fallback;
 mod history;
 mod offer;
+mod price;
 mod request;
 mod response;
 mod scripted;
+pub(crate) mod size;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 pub use error::{ModelError, ModelErrorKind};
+pub use fallback::Fallback;
 pub use history::History;
 pub(crate) use history::Transcript;
 pub use offer::Offer;
+pub use price::Price;
 pub use request::{Request, RequestOptions, ToolChoice};
 pub use response::{Finish, Response, Usage};
 pub use scripted::{Scripted, SeenRequest};
@@ -41,6 +46,11 @@ pub trait Model: Send + Sync + 'static {
         None
     }
 
+    /// Each model that it may ask, so that an agent can check their prices.
+    fn models(&self) -> Vec<Arc<ModelInfo>> {
+        vec![ModelInfo::of(self).into()]
+    }
+
     /// Makes one reply. The future is dropped if the run is cancelled.
     async fn respond(
         &self,
@@ -61,6 +71,10 @@ impl<M: Model + ?Sized> Model for Arc<M> {
 
     fn default_max_tokens(&self) -> Option<u32> {
         M::default_max_tokens(self)
+    }
+
+    fn models(&self) -> Vec<Arc<ModelInfo>> {
+        M::models(self)
     }
 
     async fn respond(
@@ -128,11 +142,26 @@ pub struct ModelInfo {
     /// The settings that shape its requests. They are stored, so they hold no key.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub settings: Value,
+    /// Its price, where that is not the table's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub price: Option<Price>,
+    /// Its context window in tokens, where that is not the table's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<u64>,
 }
 
 impl ModelInfo {
     /// A model's provider and name, with no settings.
     pub fn of(model: &(impl Model + ?Sized)) -> Self {
-        Self { provider: model.provider().into(), name: model.name().into(), settings: Value::Null }
+        Self::new(model.provider(), model.name(), Value::Null)
+    }
+
+    pub(crate) fn new(provider: &str, name: &str, settings: Value) -> Self {
+        Self { provider: provider.into(), name: name.into(), settings, price: None, window: None }
+    }
+
+    /// As a manifest names it, such as `openai-chat:big`.
+    pub fn id(&self) -> String {
+        format!("{}:{}", self.settings["api"].as_str().unwrap_or(&self.provider), self.name)
     }
 }

@@ -1,6 +1,9 @@
 //! The tools that a model is shown.
 
-use std::{any::Any, sync::Arc};
+use std::{
+    any::Any,
+    sync::{Arc, OnceLock},
+};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -16,6 +19,7 @@ pub struct Offer {
     pub(crate) needs: Vec<(Need, String)>,
     /// The name of the first tool that a stranger described.
     pub(crate) first_untrusted: Option<String>,
+    size: OnceLock<u64>,
     prepared: Mutex<Vec<(u64, Arc<dyn Any + Send + Sync>)>>,
 }
 
@@ -42,6 +46,10 @@ impl Offer {
             prepared.push((key, value.clone()));
             value
         })
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        *self.size.get_or_init(|| self.tools.iter().map(|tool| super::size::of_tool(tool)).sum())
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {

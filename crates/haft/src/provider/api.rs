@@ -164,6 +164,11 @@ impl Api {
         self.profile().dialect
     }
 
+    /// Whether it can be asked to [keep the history](Provider::server_history).
+    pub fn can_keep_history(self) -> bool {
+        self.dialect().threads().is_some()
+    }
+
     pub(super) fn vendor(self) -> &'static str {
         self.profile().vendor
     }

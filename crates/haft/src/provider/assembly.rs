@@ -35,6 +35,8 @@ pub struct Assembly<'a> {
     /// Of the current request, and of the earlier ones that made this reply.
     pub usage: Usage,
     earlier_usage: Usage,
+    /// The server's id for the reply, if it is wanted.
+    pub id: Option<String>,
 }
 
 impl<'a> Assembly<'a> {
@@ -55,6 +57,13 @@ impl<'a> Assembly<'a> {
             ends_inside_call: false,
             usage: Usage::default(),
             earlier_usage: Usage::default(),
+            id: None,
+        }
+    }
+
+    pub fn identify(&mut self, id: &str) {
+        if let Some(wanted) = self.id.as_mut().filter(|_| !id.is_empty()) {
+            id.clone_into(wanted);
         }
     }
 

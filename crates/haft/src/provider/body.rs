@@ -14,11 +14,12 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
-    dialect::{Exchange, Settings},
+    dialect::{Exchange, Holding, Settings},
     json::{self, Json},
     target::Target,
+    thread::Thread,
     tools::{EncodedTools, WireFormat},
-    workaround::Encoding,
+    workaround::{Encoding, Workarounds},
 };
 use crate::{
     Content, Message, ToolChoice, ToolResult,
@@ -44,6 +45,8 @@ pub struct Encoder {
     pub tools: Arc<EncodedTools>,
     /// See [`Native::prefix`](crate::Native::prefix).
     pub prefix: u32,
+    /// What the server holds of this history.
+    pub thread: Option<Box<Thread>>,
     head: Option<(RequestOptions, Bytes)>,
     /// From the end of the tools to the end of the body.
     history: Bytes,
@@ -65,6 +68,7 @@ impl Encoder {
             refused_forced_choice: false,
             prefix: xxh3_64_with_seed(system.as_bytes(), tools.hash) as u32,
             tools,
+            thread: None,
             head: None,
             history: Bytes::new(),
             messages_encoded: 0,
@@ -89,7 +93,22 @@ impl Encoder {
         };
         self.head = Some((options, head.clone()));
         self.append(&request.messages);
-        Ok(Body([head, self.tools.items.clone(), self.history.clone()]))
+        let tools = if self.server_has_tools() { Bytes::new() } else { self.tools.items.clone() };
+        Ok(Body([head, tools, self.history.clone()]))
+    }
+
+    pub fn holding(&self) -> Holding<'_> {
+        let is_refused = self.encoding.workarounds.contains(Workarounds::NO_SERVER_HISTORY);
+        match &self.encoding.previous {
+            Some(previous) => Holding::After(&previous.id),
+            None if self.target.server_history && !is_refused => Holding::NewThread,
+            None => Holding::Client,
+        }
+    }
+
+    fn server_has_tools(&self) -> bool {
+        self.encoding.previous.is_some()
+            && self.target.api.dialect().threads().is_some_and(|threads| threads.keep_tools)
     }
 
     fn providers_own_tools(&self) -> &[Value] {
@@ -97,7 +116,8 @@ impl Encoder {
     }
 
     fn has_tools(&self) -> bool {
-        !self.tools.items.is_empty() || !self.providers_own_tools().is_empty()
+        let has_any = !self.tools.items.is_empty() || !self.providers_own_tools().is_empty();
+        has_any && !self.server_has_tools()
     }
 
     fn encode_head(&self, options: &RequestOptions) -> Result<Bytes, ModelError> {
@@ -127,6 +147,7 @@ impl Encoder {
             format: format.transpose()?,
             has_own_tools: !self.providers_own_tools().is_empty(),
             at_vendor: self.target.at_vendor,
+            holding: self.holding(),
             workarounds: self.encoding.workarounds,
         });
         json::merge(&mut settings, fields);
@@ -143,11 +164,13 @@ impl Encoder {
 
     fn append(&mut self, messages: &[Message]) {
         let dialect = self.target.api.dialect();
+        let held = self.encoding.previous.as_ref().map(|previous| previous.position);
+        self.messages_encoded = self.messages_encoded.max(held.unwrap_or_default());
         // Thinking is tied to all that came before it, so none survives a change of prefix.
         let last_changed = (self.messages_encoded..messages.len()).rfind(|&index| {
             self.native(&messages[index]).is_some_and(|native| native.prefix != self.prefix)
         });
-        if last_changed.is_some() {
+        if last_changed.is_some() && held.is_none() {
             self.history.clear();
             self.messages_encoded = 0;
         }
@@ -176,6 +199,7 @@ impl Encoder {
                         results,
                         native: native.map(|native| native.json.as_str()),
                         stale_thinking: last_changed.is_some_and(|last| index <= last),
+                        is_held: held == Some(index),
                         rules: self.target.api.rules(),
                         workarounds: self.encoding.workarounds,
                     };
@@ -191,11 +215,12 @@ impl Encoder {
     fn begin_history(&self, out: &mut Json) {
         let dialect = self.target.api.dialect();
         out.0.reserve(2048);
-        for (index, tool) in self.providers_own_tools().iter().enumerate() {
+        let own_tools = if self.has_tools() { self.providers_own_tools() } else { &[] };
+        for (index, tool) in own_tools.iter().enumerate() {
             out.raw(if index == 0 && self.tools.items.is_empty() { "" } else { "," }).value(tool);
         }
         out.raw(if self.has_tools() { "]," } else { "" }).value(dialect.history_key()).raw(":[");
-        if let Some(system) = &self.system {
+        if let Some(system) = self.system.as_ref().filter(|_| self.encoding.previous.is_none()) {
             dialect.system_message(out, system, self.encoding.workarounds);
         }
     }

@@ -95,6 +95,11 @@ impl Failure {
         if let Some(upstream) = error["metadata"]["raw"].as_str() {
             message += &format!(": {}", shorten(upstream, MAX_MESSAGE));
         }
+        if let Some(code) =
+            error["details"]["error_code"].as_str().filter(|it| !message.contains(it))
+        {
+            message += &format!(" ({})", shorten(code, MAX_MESSAGE));
+        }
 
         let code = |key| error[key].as_u64().filter(|code| (400..600).contains(code));
         let status = status.or_else(|| Some(code("code").or_else(|| code("status_code"))? as u16));

@@ -18,6 +18,7 @@ mod rules;
 mod sse;
 mod strict;
 mod target;
+mod thread;
 mod tools;
 mod transport;
 mod workaround;
@@ -83,6 +84,7 @@ impl Provider {
             at_vendor: whole.scheme() == "https"
                 && whole.as_str().starts_with(api.default_base_url()),
             fields: Map::new(),
+            server_history: false,
         };
         let config = Config {
             info: target.info().into(),
@@ -149,6 +151,21 @@ impl Provider {
             Arc::make_mut(&mut config.target).fields.insert(name.into(), value);
             config.info = config.target.info().into();
         })
+    }
+
+    /// Has the server keep the conversation, so that each request holds only what is new. It
+    /// fails for an API other than Anthropic's Messages and OpenAI's Responses.
+    pub fn server_history(self) -> Result<Self, BuildError> {
+        if !self.api().can_keep_history() {
+            let api = self.api();
+            let message =
+                format!("`{api}:` servers keep no history; `anthropic:` and `openai:` do");
+            return Err(BuildError::Setting(message));
+        }
+        Ok(self.with(|config| {
+            Arc::make_mut(&mut config.target).server_history = true;
+            config.info = config.target.info().into();
+        }))
     }
 
     /// How often a request is sent again after a failure that waiting may cure. The default is 2,

@@ -8,15 +8,18 @@ use super::{
     Provider,
     assembly::Assembly,
     body::{Body, Encoder},
-    dialect::Ending,
+    dialect::{Ending, Holding},
     failure::Failure,
     reader::{Reader, check_content},
+    thread::{Previous, Thread},
     transport::Outgoing,
     workaround::{self, Encoding, Workarounds},
 };
 use crate::{
     Definition, Message, Model, Usage,
-    model::{Attempt, Delta, ModelError, ModelErrorKind, Observer, Offer, Request, Response},
+    model::{
+        Attempt, Delta, ModelError, ModelErrorKind, ModelInfo, Observer, Offer, Request, Response,
+    },
     quirks::{self, mentions},
 };
 
@@ -47,6 +50,10 @@ impl Model for Provider {
 
     fn default_max_tokens(&self) -> Option<u32> {
         self.api().dialect().default_max_tokens()
+    }
+
+    fn models(&self) -> Vec<Arc<ModelInfo>> {
+        vec![self.0.info.clone()]
     }
 
     async fn respond(
@@ -136,6 +143,12 @@ impl Provider {
         observe: Observer<'_>,
         encoder: &mut Encoder,
     ) -> Result<Response, ModelError> {
+        if let Some(previous) = encoder.thread.take().and_then(|it| it.continue_with(request))
+            && let Some(response) =
+                Box::pin(self.continue_thread(previous, request, observe, encoder)).await
+        {
+            return Ok(response);
+        }
         let mut retries = 0;
         let mut first_refusal: Option<String> = None;
         loop {
@@ -174,11 +187,37 @@ impl Provider {
         }
     }
 
+    /// Each id continues once, so after any failure the whole history is sent again.
+    async fn continue_thread(
+        &self,
+        previous: Previous,
+        request: &Request,
+        observe: Observer<'_>,
+        whole: &mut Encoder,
+    ) -> Option<Response> {
+        let encoding = Encoding { previous: Some(previous), ..whole.encoding.clone() };
+        let mut encoder = Encoder::new(&self.0.target, request, encoding);
+        let body = encoder.body(request).ok()?;
+        match self.attempt(request, observe, &mut encoder, &body).await {
+            Ok(response) => {
+                whole.thread = encoder.thread;
+                Some(response)
+            }
+            Err(mut failure) => {
+                self.0.key.mask_in_place(&mut failure.error.message);
+                let wait = failure.wait.filter(|wait| *wait <= MAX_WAIT).unwrap_or_default();
+                observe(Delta::Failed { error: &failure.error, retry_in: Some(wait) });
+                tokio::time::sleep(wait).await;
+                None
+            }
+        }
+    }
+
     async fn attempt(
         &self,
         request: &Request,
         observe: Observer<'_>,
-        encoder: &Encoder,
+        encoder: &mut Encoder,
         body: &Body,
     ) -> Result<Response, Box<Failure>> {
         let report = |continuation: Option<(String, String)>| {
@@ -192,13 +231,18 @@ impl Provider {
         };
         let stream = request.options.stream;
         let mut assembly = Assembly::new(observe, &encoder.tools.aliases, stream);
+        assembly.id = (encoder.holding() != Holding::Client).then(String::new);
         let mut failure = match self.send(body, stream, &mut assembly, report).await {
             Ok(Ending::Done { native, finish }) => {
                 match self.find_cut_prompt(request, body, assembly.usage) {
                     Some(error) => Box::new(Failure { error, retry: false, wait: None }),
                     None => {
                         let origin = (self.0.target.origin.clone(), encoder.prefix);
-                        return Ok(assembly.into_response(native, origin, finish));
+                        let id = assembly.id.take();
+                        let response = assembly.into_response(native, origin, finish);
+                        encoder.thread =
+                            id.and_then(|id| Thread::after(request, &response, id)).map(Box::new);
+                        return Ok(response);
                     }
                 }
             }
@@ -231,7 +275,8 @@ impl Provider {
     ) -> Result<Ending, Box<Failure>> {
         let stores = self.0.target.fields.get("store").is_some_and(|store| store != false);
         let mut decoder = self.api().dialect().decoder(stores);
-        let mut outgoing = Outgoing::Post(body.clone());
+        let is_thread = assembly.id.is_some();
+        let mut outgoing = Outgoing::Post(body.clone(), is_thread);
         let mut continuations = 0;
         let mut polls = 0;
         report(None);
@@ -242,7 +287,7 @@ impl Provider {
                     continuations += 1;
                     assembly.begin_follow_up();
                     report(Some((field.into(), token.clone())));
-                    Outgoing::Post(body.with_field(field, &token))
+                    Outgoing::Post(body.with_field(field, &token), is_thread)
                 }
                 Ending::Poll { id } if polls < MAX_POLLS => {
                     polls += 1;

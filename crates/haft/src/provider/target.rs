@@ -20,15 +20,14 @@ pub struct Target {
     /// Whether this is the address of the vendor that defines the dialect.
     pub at_vendor: bool,
     pub fields: Map<String, Value>,
+    /// Whether the server is asked to keep the history.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub server_history: bool,
 }
 
 impl Target {
     pub fn info(&self) -> ModelInfo {
-        ModelInfo {
-            provider: self.api.vendor().into(),
-            name: self.model.clone(),
-            settings: json!(self),
-        }
+        ModelInfo::new(self.api.vendor(), &self.model, json!(self))
     }
 
     pub fn body(
@@ -59,6 +58,7 @@ impl Api {
             origin: origins.find(|origin| origin.starts_with(&own)).cloned().unwrap_or_default(),
             at_vendor: true,
             fields: Map::new(),
+            server_history: false,
         };
         Arc::new(target).body(request, Encoding::default())
     }

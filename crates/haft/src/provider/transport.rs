@@ -25,7 +25,8 @@ const IDLE_STALLS: u32 = 3;
 const LINGER: Duration = Duration::from_millis(500);
 
 pub enum Outgoing {
-    Post(Body),
+    /// With whether the server is to keep the history.
+    Post(Body, bool),
     /// Fetches the reply with this id.
     Get(String),
 }
@@ -80,8 +81,19 @@ impl Config {
 
     fn request(&self, outgoing: Outgoing, stream: bool) -> Request {
         let mut url = self.urls[usize::from(stream)].clone();
+        let mut headers = self.headers.clone();
         let (method, body) = match outgoing {
-            Outgoing::Post(body) => (Method::POST, Some(reqwest::Body::wrap(body))),
+            Outgoing::Post(body, is_thread) => {
+                let threads = self.target.api.dialect().threads().filter(|_| is_thread);
+                if let Some((name, value)) = threads.and_then(|threads| threads.header) {
+                    let own = headers.get(name).and_then(|own| own.to_str().ok());
+                    let list = own.map_or(value.into(), |own| format!("{own},{value}"));
+                    if let Ok(list) = list.try_into() {
+                        headers.insert(name, list);
+                    }
+                }
+                (Method::POST, Some(reqwest::Body::wrap(body)))
+            }
             Outgoing::Get(id) => {
                 if let Ok(mut path) = url.path_segments_mut() {
                     path.push(&id);
@@ -90,7 +102,8 @@ impl Config {
             }
         };
         let mut request = Request::new(method, url);
-        (*request.headers_mut(), *request.body_mut()) = (self.headers.clone(), body);
+        *request.headers_mut() = headers;
+        *request.body_mut() = body;
         request
     }
 }

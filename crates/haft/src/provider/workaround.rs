@@ -36,11 +36,13 @@ bitflags::bitflags! {
         const ATTACHMENTS_APART = 1 << 11;
         const NO_SERVER_INVOCATIONS = 1 << 12;
         const NO_STRICT = 1 << 13;
+        const NO_SERVER_HISTORY = 1 << 14;
     }
 }
 
 /// Each with the words of a refusal that point to it, most specific first.
-const ERROR_PATTERNS: [(Workarounds, &[&str]); 13] = [
+const ERROR_PATTERNS: [(Workarounds, &[&str]); 14] = [
+    (Workarounds::NO_SERVER_HISTORY, &["thread", "store", "retention"]),
     (Workarounds::NO_CACHE_MARKERS, &["cache_control"]),
     (Workarounds::EXAMPLES_IN_DESCRIPTIONS, &["input_examples"]),
     (Workarounds::OTHER_MAX_TOKENS, &["max_completion_tokens"]),
@@ -90,4 +92,7 @@ pub struct Encoding {
     pub strip_attachments: Range<usize>,
     /// The field, and its value, that asks for the rest of a reply.
     pub continuation: Option<(String, String)>,
+    /// The server holds the history up to this reply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<super::thread::Previous>,
 }

@@ -1,9 +1,9 @@
 //! Reads each attempt at a request back from a run's records.
 
-use super::{Input, Record, Requested, Run};
+use super::{Record, Requested, Run};
 use crate::{
     Usage,
-    model::{Attempt, ModelError, ModelInfo},
+    model::{Attempt, ModelError},
 };
 
 /// One attempt at a request, and how it ended.
@@ -27,33 +27,21 @@ pub struct PastAttempt<'a> {
 impl PastAttempt<'_> {
     /// What was sent, and to whom. It is `None` only if the stored run is damaged.
     pub fn sent(&self) -> Option<Attempt> {
-        self.run.attempt_of(self.requested)
+        self.run.attempt_of(self.requested, self.position)
     }
 }
 
 impl Run {
-    /// The model that was last asked. A run of format 1 recorded none.
-    pub fn model(&self) -> Option<&ModelInfo> {
-        match self.inputs.defined.get(self.attempts().next_back()?.requested.model as usize)? {
-            Input::Model(model) => Some(model),
-            _ => None,
-        }
-    }
-
     /// Every attempt at a request, in order. A run of format 1 recorded none.
     pub fn attempts(&self) -> impl DoubleEndedIterator<Item = PastAttempt<'_>> {
         self.entries.iter().enumerate().filter_map(|(position, entry)| {
             let Record::Requested(requested) = &entry.record else { return None };
             let end = self.entries.get(position + 1);
-            let (usage, error) = match end.map(|end| &end.record) {
-                Some(Record::Failed { error, usage, .. }) => (*usage, Some(&**error)),
-                Some(
-                    Record::Replied { usage, .. }
-                    | Record::Proposed { usage, .. }
-                    | Record::Discarded { usage, .. },
-                ) => (*usage, None),
-                _ => (Usage::default(), None),
-            };
+            let usage = end.map(|end| end.record.usage()).unwrap_or_default();
+            let error = end.and_then(|end| match &end.record {
+                Record::Failed { error, .. } => Some(&**error),
+                _ => None,
+            });
             let ended_at = end.map(|end| end.at);
             let started_at = entry.at;
             Some(PastAttempt { position, started_at, ended_at, usage, error, run: self, requested })

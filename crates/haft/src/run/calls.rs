@@ -38,6 +38,12 @@ impl Run {
         calls.get(id.index())
     }
 
+    /// The result of a call whose round has ended.
+    pub fn result(&self, id: CallId) -> Option<&ToolResult> {
+        let (_, position) = self.closed_rounds.get(id.round.checked_sub(1)? as usize)?;
+        Some(self.messages[*position].calls_and_results().nth(id.index())?.1)
+    }
+
     /// The calls that wait for a person, in call order.
     pub fn pending(&self) -> impl Iterator<Item = &Pending> {
         self.round.iter().flat_map(|round| &round.slots).filter_map(Slot::pending)

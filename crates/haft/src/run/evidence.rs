@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{Entry, Record, Run};
 use crate::{
-    CallId, Content, Rule, ToolResult,
+    CallId, Content, Rule,
     text::phrases::{comparable, fold_case, has_phrase},
 };
 
@@ -112,9 +112,12 @@ impl Run {
             Record::Ruled { call, rule } if self.evidence.shared.is_none() => {
                 known.count_use(rule, &self.id, *call)
             }
-            Record::Finished { call, result, .. } if !result.is_error() => {
+            Record::Finished { call, result, execution } if !result.is_error() => {
                 if let Some(call) = self.call(*call) {
-                    known.add_result(&call.name, result, sources);
+                    let shown = result.content.iter().filter_map(Content::as_text);
+                    for text in execution.uncut.as_deref().into_iter().chain(shown) {
+                        known.add_result(&call.name, text, sources);
+                    }
                 }
             }
             _ => {}
@@ -151,7 +154,7 @@ impl Known {
         self.uses.entry(rule.clone()).or_default().insert((run.clone(), call));
     }
 
-    fn add_result(&mut self, tool: &str, result: &ToolResult, sources: &[Arc<str>]) {
+    fn add_result(&mut self, tool: &str, text: &str, sources: &[Arc<str>]) {
         let wanted: Vec<_> = sources
             .iter()
             .filter_map(|source| Some((source, Rule::field_of(source, tool)?)))
@@ -159,18 +162,16 @@ impl Known {
         if wanted.is_empty() {
             return;
         }
-        for text in result.content.iter().filter_map(Content::as_text) {
-            let value = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text.trim()));
-            for (source, field) in &wanted {
-                let values = self.values.entry(Arc::clone(source)).or_default();
-                if values.len() > MAX_VALUES {
-                    values.clear();
-                }
-                if field.is_empty() {
-                    add_members(&value, values);
-                } else {
-                    add_fields(&value, field, values);
-                }
+        let value = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text.trim()));
+        for (source, field) in &wanted {
+            let values = self.values.entry(Arc::clone(source)).or_default();
+            if values.len() > MAX_VALUES {
+                values.clear();
+            }
+            if field.is_empty() {
+                add_members(&value, values);
+            } else {
+                add_fields(&value, field, values);
             }
         }
     }

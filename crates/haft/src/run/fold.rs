@@ -24,7 +24,7 @@ impl Run {
             }
             Record::Noted(note) => {
                 self.between_rounds()?;
-                self.messages.push(Message::User([note.into()].into()));
+                self.push_message(Message::User([note.into()].into()));
             }
             Record::Distrusted(source) | Record::SawUntrusted(source) => {
                 self.trust.distrust(|| source.clone());
@@ -33,7 +33,16 @@ impl Run {
             Record::Imported(message) => self.imported(message)?,
             Record::Defined(input) => self.inputs.defined.push(input.clone()),
             Record::Rewritten(message) => self.inputs.add_rewritten(message),
-            Record::Requested(_) => self.between_rounds()?,
+            Record::Requested(requested) => {
+                self.between_rounds()?;
+                self.note_request(requested);
+            }
+            Record::Overflowed { capacity } => self.note_overflow(*capacity),
+            Record::Compacted(compaction) => {
+                self.between_rounds()?;
+                self.spend(compaction.usage);
+                self.compact(compaction)?;
+            }
             Record::Failed { error, usage, .. } => {
                 self.spend(*usage);
                 self.turn.cannot_force |= error.kind == ModelErrorKind::ForcedChoiceUnsupported;
@@ -72,6 +81,7 @@ impl Run {
             Record::Began(call) => self.open_slot(*call)?.began = true,
             Record::Finished { call, result, execution } => {
                 self.open_slot(*call)?.finish(result, execution);
+                self.uncut.extend(execution.uncut.clone().map(|text| (*call, text)));
                 if let Some(round) = &mut self.round {
                     round.count_result();
                 }
@@ -87,6 +97,7 @@ impl Run {
                     self.turn = Turn { met_choice: self.turn.met_choice, ..Turn::default() };
                 }
                 self.turn.discards_in_a_row = 0;
+                self.window.overflows_in_a_row = 0;
                 // It may go on with another model.
                 self.turn.cannot_force = false;
                 self.turn.cannot_format = false;
@@ -110,8 +121,8 @@ impl Run {
 
     fn take_up_prompts(&mut self) {
         if self.round.is_none() && !self.queued.is_empty() {
-            for content in self.queued.drain(..) {
-                self.messages.push(Message::User(content));
+            for content in std::mem::take(&mut self.queued) {
+                self.push_prompt(content);
             }
             self.turn = Turn::default();
         }
@@ -125,6 +136,7 @@ impl Run {
     fn accept(&mut self, reply: &Arc<Reply>, usage: Usage) -> Result<(), InvalidRecord> {
         self.between_rounds()?;
         self.spend(usage);
+        self.note_count(usage);
         if reply.untrusted {
             self.trust.distrust(|| "a result of one of the provider's own tools".into());
         }
@@ -140,9 +152,12 @@ impl Run {
 
     fn imported(&mut self, message: &Message) -> Result<(), InvalidRecord> {
         self.between_rounds()?;
-        let Message::Model { reply, results } = message else {
-            self.messages.push(message.clone());
-            return Ok(());
+        let (reply, results) = match message {
+            Message::Model { reply, results } => (reply, results),
+            Message::User(content) => {
+                self.push_prompt(content.clone());
+                return Ok(());
+            }
         };
         if reply.calls.len() != results.len() {
             return Err("each call needs one result");
@@ -185,7 +200,7 @@ impl Run {
 
     fn append(&mut self, reply: &Arc<Reply>, results: Vec<Arc<ToolResult>>) {
         if !reply.is_empty() {
-            self.messages.push(Message::Model { reply: reply.clone(), results });
+            self.push_message(Message::Model { reply: reply.clone(), results });
         }
     }
 
@@ -199,7 +214,7 @@ impl Run {
         self.turn.faults += u32::from(fault.is_some());
         self.turn.output_failed_schema |= matches!(fault, Some(OutputFault::Syntactic(_)));
         if fault.is_some() && reply.calls.is_empty() {
-            self.messages.push(Message::User(result.content.as_slice().into()));
+            self.push_message(Message::User(result.content.as_slice().into()));
         }
     }
 
@@ -225,6 +240,8 @@ impl Run {
         };
         let result = result.ok_or("it names a call that did not just finish")?;
         Arc::make_mut(result).content.push(Content::from(warning));
+        self.view.size += warning.len() as u64;
+        self.rebuild_view();
         self.turn.repeats.forget_latest(call);
         Ok(())
     }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Record, Run};
+use super::{Record, Run, Settings};
 use crate::{
     Message,
     model::{Attempt, History, ModelInfo, Offer, Request, RequestOptions},
@@ -57,7 +57,7 @@ pub struct Requested {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MessageRange {
-    /// Of the run's own history.
+    /// Of the run's own history, as compacted then.
     History(Range<usize>),
     /// Of its [`Record::Rewritten`].
     Rewritten(Range<usize>),
@@ -79,10 +79,11 @@ impl Inputs {
 
 impl Run {
     /// Records an attempt that began at this time.
-    pub(crate) fn record_attempt(&mut self, at: u64, attempt: Attempt) {
+    pub(crate) fn record_attempt(&mut self, at: u64, attempt: Attempt, settings: &Settings) {
         let Attempt { model, request, encoding, continues } = attempt;
+        let model = settings.describe(model);
         let Request { system, messages, tools, options } = request;
-        let is_whole = self.messages.is_viewed_by(&messages);
+        let is_whole = self.visible().is_viewed_by(&messages);
         let requested = Requested {
             model: self.define(at, Input::Model(model)),
             system: system.map(|system| self.define(at, Input::System(system))),
@@ -112,7 +113,7 @@ impl Run {
         let mut ranges = Vec::new();
         let mut searched = 0;
         for message in messages {
-            let found = self.messages[searched..].iter().position(|own| own.is_clone_of(message));
+            let found = self.visible()[searched..].iter().position(|own| own.is_clone_of(message));
             if let Some(offset) = found {
                 let index = searched + offset;
                 searched = index + 1;
@@ -140,7 +141,7 @@ impl Run {
     }
 
     /// The attempt again, unless it names what the run does not have.
-    pub(super) fn attempt_of(&self, requested: &Requested) -> Option<Attempt> {
+    pub(super) fn attempt_of(&self, requested: &Requested, position: usize) -> Option<Attempt> {
         let input = |number: u32| self.inputs.defined.get(number as usize).cloned();
         let Input::Model(model) = input(requested.model)? else { return None };
         let Input::Tools(tools) = input(requested.tools)? else { return None };
@@ -150,21 +151,19 @@ impl Run {
             Some(_) => return None,
             None => None,
         };
-        let request = Request { system, messages: self.messages_of(requested)?, tools, options };
+        let request =
+            Request { system, messages: self.messages_of(requested, position)?, tools, options };
         let encoding = requested.encoding.as_deref().cloned();
         Some(Attempt { model, request, encoding, continues: requested.continues })
     }
 
-    fn messages_of(&self, requested: &Requested) -> Option<History> {
-        let Some(ranges) = &requested.messages else {
-            return self.messages.get(..requested.history_length).map(History::from);
-        };
+    fn messages_of(&self, requested: &Requested, position: usize) -> Option<History> {
+        let visible = self.visible_at(position, requested.history_length)?;
+        let Some(ranges) = &requested.messages else { return Some(visible) };
         let mut messages = Vec::new();
         for range in ranges {
             match range.clone() {
-                MessageRange::History(range) => {
-                    messages.extend_from_slice(self.messages.get(range)?)
-                }
+                MessageRange::History(range) => messages.extend_from_slice(visible.get(range)?),
                 MessageRange::Rewritten(range) => {
                     messages.extend_from_slice(self.inputs.rewritten.get(range)?);
                 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Calls, Execution, Limits, Record, Rejection, Run, Stop, StopReason, text_call};
+use super::{Calls, Execution, Record, Rejection, Run, Settings, Stop, StopReason, text_call};
 use crate::{
     CallId, Effect, Message, NotRunCause, OutputMode, OutputSchema, Reply, ToolCall, ToolChoice,
     ToolResult, Usage,
@@ -25,7 +25,7 @@ pub(crate) struct Expectation<'a> {
     pub(super) output: Option<&'a OutputSchema>,
     /// The tool that takes the structured output, if one is on offer.
     pub(super) output_tool: Option<String>,
-    pub(super) limits: &'a Limits,
+    pub(super) settings: &'a Settings,
 }
 
 /// A response that stays out of the history.
@@ -40,6 +40,8 @@ enum Remedy {
     AskAgain,
     Correct(String),
     RaiseBudget(u32),
+    /// Compact the history, and ask again.
+    MakeRoom,
 }
 
 impl RejectedReply {
@@ -72,7 +74,7 @@ impl Run {
             Finish::CutOff { in_call } => Some(cut_off(in_call, &calls.reply, usage, expected)),
             Finish::ContextFull => {
                 let detail = "the reply ran past the context window";
-                Some(RejectedReply::new(Rejection::ContextFull, detail, Remedy::None))
+                Some(RejectedReply::new(Rejection::ContextFull, detail, Remedy::MakeRoom))
             }
             Finish::Refused(why) => Some(RejectedReply::new(Rejection::Refused, why, Remedy::None)),
             Finish::Malformed(why) => {
@@ -83,7 +85,9 @@ impl Run {
             }
         };
         match (rejected, expected.output) {
-            (Some(rejected), _) => self.discard(rejected, calls.reply.text.clone(), usage),
+            (Some(rejected), _) => {
+                self.discard(rejected, calls.reply.text.clone(), usage, expected)
+            }
             (None, Some(output)) if !paused && is_proposal(&calls, expected) => {
                 self.judge_proposal(calls.reply, usage, output);
             }
@@ -117,13 +121,18 @@ impl Run {
         };
         if !has_other_way {
             let rejected = self.explain_error(error);
-            self.discard(rejected, String::new(), Usage::default());
+            self.discard(rejected, String::new(), Usage::default(), expected);
         }
+    }
+
+    /// Stops the run for an error whose attempts have all been recorded.
+    pub(crate) fn stop_for(&mut self, error: ModelError) {
+        self.halt(self.explain_error(error).stop);
     }
 
     /// Whether the call at `index` of a streaming reply can still run if the reply ends well.
     pub(crate) fn may_start(&self, call: &ToolCall, index: usize, expected: &Expectation) -> bool {
-        self.has_rounds_left(expected.limits)
+        self.has_rounds_left(&expected.settings.limits)
             && expected.tool_choice.permits(&call.name)
             && index < if expected.sent.parallel_calls { MAX_CALLS } else { 1 }
     }
@@ -155,8 +164,8 @@ impl Run {
         if !paused && is_proposal(calls, expected) {
             return None;
         }
-        if (paused || !calls.is_empty()) && !self.has_rounds_left(expected.limits) {
-            let detail = self.describe_round_limit(expected.limits);
+        if (paused || !calls.is_empty()) && !self.has_rounds_left(&expected.settings.limits) {
+            let detail = self.describe_round_limit(&expected.settings.limits);
             return Some(RejectedReply::new(Rejection::NoRoundsLeft, detail, Remedy::None));
         }
         if calls.len() > MAX_CALLS {
@@ -184,7 +193,7 @@ impl Run {
         let detail = error.to_string();
         let mut rejected = match (error.kind, self.turn.raised_budget) {
             (ModelErrorKind::ContextFull, _) => {
-                RejectedReply::new(Rejection::ContextFull, detail, Remedy::None)
+                RejectedReply::new(Rejection::ContextFull, detail, Remedy::MakeRoom)
             }
             (ModelErrorKind::MalformedReply, _) => {
                 let note = format!("Your last reply was refused: {}. Try again.", error.message);
@@ -206,8 +215,11 @@ impl Run {
         RejectedReply { stop, remedy }: RejectedReply,
         text: String,
         usage: Usage,
+        expected: &Expectation,
     ) {
-        let remedy = if self.turn.discards_in_a_row < MAX_RETRIES { remedy } else { Remedy::None };
+        let may_retry = self.turn.discards_in_a_row < MAX_RETRIES;
+        let remedy =
+            if may_retry || matches!(remedy, Remedy::MakeRoom) { remedy } else { Remedy::None };
         let raised_budget = match remedy {
             Remedy::RaiseBudget(budget) => Some(budget),
             _ => None,
@@ -222,6 +234,12 @@ impl Run {
         });
         match remedy {
             Remedy::None => self.halt(stop),
+            Remedy::MakeRoom => {
+                self.record_overflow(&stop.detail);
+                if !self.can_shrink(expected.settings) {
+                    self.halt(stop);
+                }
+            }
             Remedy::Correct(note) => self.note(note),
             Remedy::AskAgain | Remedy::RaiseBudget(_) => {}
         }

@@ -6,7 +6,7 @@ use super::{Record, Run, Stop, StopReason, variation};
 use crate::text::shorten;
 
 /// Bounds on one user turn. Each ends the run with its own [`StopReason`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Limits {
     /// Replies with calls. After the last, the model may still answer. The default is 25.
     pub max_rounds: u32,
@@ -21,6 +21,9 @@ pub struct Limits {
     /// Time in one [`drive`](crate::Agent::drive) or, for a run that is driven a step at a time,
     /// since it was prompted or resumed. It interrupts what is running. None by default.
     pub max_time: Option<Duration>,
+    /// Dollars, checked before each request. Unlike the others this bounds the whole run, and
+    /// resuming it grants no more. None by default.
+    pub max_cost: Option<f64>,
 }
 
 impl Default for Limits {
@@ -31,6 +34,7 @@ impl Default for Limits {
             max_repeats: 3,
             max_total_tokens: None,
             max_time: None,
+            max_cost: None,
         }
     }
 }
@@ -48,7 +52,10 @@ impl Run {
     pub(crate) fn enforce(&mut self, limits: &Limits) {
         if self.stop.is_none()
             && self.round.is_none()
-            && let Some(stop) = self.reached_limit(limits).or_else(|| self.warn_of_repeats(limits))
+            && let Some(stop) = self
+                .reached_limit(limits)
+                .or_else(|| self.reached_cost(limits))
+                .or_else(|| self.warn_of_repeats(limits))
         {
             self.halt(stop);
         }
@@ -91,6 +98,18 @@ impl Run {
         let limit = limits.max_total_tokens.filter(|limit| turn.tokens >= *limit)?;
         let detail = format!("the turn used {} tokens, and the limit is {limit}", turn.tokens);
         Some(Stop::new(StopReason::MaxTokens, detail))
+    }
+
+    fn reached_cost(&mut self, limits: &Limits) -> Option<Stop> {
+        let limit = limits.max_cost?;
+        let detail = match self.settle_bill() {
+            Some(cost) if cost < limit => return None,
+            Some(cost) => format!("the run has cost ${cost:.4}, and the limit is ${limit}"),
+            None => {
+                format!("the limit is ${limit}, and the price of an earlier request is unknown")
+            }
+        };
+        Some(Stop::new(StopReason::MaxCost, detail))
     }
 
     fn warn_of_repeats(&mut self, limits: &Limits) -> Option<Stop> {

@@ -3,8 +3,11 @@
 //! A [`Run`] changes only by taking a [`Record`], and is rebuilt by folding its records. That
 //! is all there is to pausing, storing and resuming one.
 
+mod archive;
 mod attempts;
 mod calls;
+mod compaction;
+mod cost;
 mod decisions;
 mod doubts;
 mod evidence;
@@ -20,14 +23,19 @@ mod request;
 mod round;
 mod stop;
 mod stored;
+mod summary;
 mod text_call;
 mod trust;
 mod variation;
+mod view;
+mod window;
 
-use std::{sync::Arc, time::SystemTime};
+use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
+pub(crate) use archive::MAX_STORED_CHARACTERS;
 pub use attempts::PastAttempt;
 pub use calls::NotPending;
+pub(crate) use compaction::Plan;
 pub use decisions::PastDecision;
 pub use doubts::Doubts;
 pub use evidence::Evidence;
@@ -44,9 +52,10 @@ use serde_json::Value;
 pub use stop::{Rejection, Stop, StopReason};
 pub use stored::{FORMAT_VERSION, InvalidRun};
 pub(crate) use trust::{Standing, Trust};
+pub use view::{Compaction, Summary};
 
 use crate::{
-    Caller, Content, Message, Prompt, Reply, Usage,
+    CallId, Caller, Content, Message, Prompt, Reply, Usage,
     model::Transcript,
     scope::{States, new_run_id},
 };
@@ -73,6 +82,11 @@ pub struct Run {
     round: Option<Round>,
     entries: Vec<Entry>,
     messages: Transcript,
+    view: view::View,
+    window: window::Window,
+    bill: cost::Bill,
+    /// The text of each result that is over its cap.
+    uncut: BTreeMap<CallId, Arc<str>>,
     inputs: Inputs,
     /// The calls of each finished round, and the position of its message.
     closed_rounds: Vec<(Calls, usize)>,
@@ -135,6 +149,10 @@ impl Run {
             round: None,
             entries: Vec::new(),
             messages: Transcript::default(),
+            view: Default::default(),
+            window: Default::default(),
+            bill: Default::default(),
+            uncut: BTreeMap::new(),
             inputs: Inputs::default(),
             closed_rounds: Vec::new(),
             queued: Vec::new(),
@@ -233,7 +251,7 @@ impl Run {
         &self.caller
     }
 
-    /// The history, which can always be sent to a model. A reply joins it once all of its calls
+    /// The whole history, whatever has been compacted. A reply joins it once all of its calls
     /// have results.
     pub fn messages(&self) -> &[Message] {
         &self.messages
@@ -287,6 +305,7 @@ impl Run {
         self.entries.clear();
         self.evidence.restart();
         self.messages = Transcript::default();
+        self.view = Default::default();
         self.closed_rounds.clear();
         self.turn = Turn::default();
     }

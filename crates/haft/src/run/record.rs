@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Input, Rejection, Requested, Stop};
+use super::{Compaction, Input, Rejection, Requested, Stop};
 use crate::{
     CallId, Caller, Content, Decision, Effect, Message, OutputFault, Payload, Pending, Reply,
     ToolCall, ToolResult, Usage, model::ModelError,
@@ -96,6 +96,13 @@ pub enum Record {
         /// A larger budget for the next reply.
         raised_budget: Option<u32>,
     },
+    /// A request did not fit the model's context window.
+    Overflowed {
+        /// About how many bytes would.
+        capacity: u64,
+    },
+    /// The model sees less of the history from now on.
+    Compacted(Arc<Compaction>),
     /// A call waits for a person.
     Asked(Arc<Pending>),
     /// A person answered the latest question about a call.
@@ -143,6 +150,18 @@ pub enum Record {
 }
 
 impl Record {
+    /// The tokens that this record accounts for.
+    pub fn usage(&self) -> Usage {
+        match self {
+            Self::Failed { usage, .. }
+            | Self::Replied { usage, .. }
+            | Self::Proposed { usage, .. }
+            | Self::Discarded { usage, .. } => *usage,
+            Self::Compacted(compaction) => compaction.usage,
+            _ => Usage::default(),
+        }
+    }
+
     /// The reply that this record keeps.
     pub fn reply(&self) -> Option<&Reply> {
         match self {
@@ -176,6 +195,9 @@ pub struct Execution {
     /// What was changed in the arguments before they were checked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<String>,
+    /// The text before the output cap cut it, up to two million characters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uncut: Option<Arc<str>>,
     /// The result as a program takes it, if the tool gave one.
     #[serde(skip)]
     pub payload: Option<Arc<Payload>>,

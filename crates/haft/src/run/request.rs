@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Expectation, Limits, Run};
 use crate::{
     OutputMode, OutputSchema, ToolChoice,
-    model::{Offer, Request, RequestOptions},
+    model::{ModelInfo, Offer, Price, Request, RequestOptions},
 };
 
 /// What an agent asks of all its runs.
@@ -15,6 +15,27 @@ pub(crate) struct Settings {
     pub limits: Limits,
     /// Those with which each turn begins.
     pub options: RequestOptions,
+    pub compacts: bool,
+    /// In tokens.
+    pub window: Option<u64>,
+    /// By a model's id or name.
+    pub prices: Vec<(String, Price)>,
+}
+
+impl Settings {
+    /// A model with the price and window that the user has given it.
+    pub fn describe(&self, mut model: Arc<ModelInfo>) -> Arc<ModelInfo> {
+        let mut prices = self.prices.iter();
+        if let Some((_, price)) =
+            prices.rfind(|(name, _)| *name == model.name || *name == model.id())
+        {
+            Arc::make_mut(&mut model).price = Some(*price);
+        }
+        if self.window.is_some() {
+            Arc::make_mut(&mut model).window = self.window;
+        }
+        model
+    }
 }
 
 impl Run {
@@ -63,10 +84,10 @@ impl Run {
             sent: options.clone(),
             output,
             output_tool,
-            limits: &settings.limits,
+            settings,
         };
         let system = settings.system.clone();
-        (Request { system, messages: self.messages.view(), tools, options }, expected)
+        (Request { system, messages: self.visible().view(), tools, options }, expected)
     }
 
     /// Notes that the model is about to see these tools, if a stranger described any.

@@ -79,6 +79,8 @@ pub enum StopReason {
     MaxTokens,
     /// See [`Limits::max_time`](crate::Limits::max_time).
     MaxTime,
+    /// The run reached [`Limits::max_cost`](super::Limits::max_cost).
+    MaxCost,
     /// The history no longer fits the model's context window.
     ContextFull,
     /// The application or the user cancelled the run.
@@ -120,7 +122,10 @@ impl StopReason {
     /// Whether a limit stopped the run.
     pub fn is_limit(self) -> bool {
         use StopReason::*;
-        matches!(self, MaxRounds | MaxErrors | MaxRepeats | MaxTokens | MaxTime | ContextFull)
+        matches!(
+            self,
+            MaxRounds | MaxErrors | MaxRepeats | MaxTokens | MaxTime | MaxCost | ContextFull
+        )
     }
 
     /// Whether only [`Run::resume`](crate::Run::resume) or a prompt lets the run go on. A loop

@@ -27,6 +27,8 @@ struct Inner {
     scope: Arc<Scope>,
     tool: Arc<Definition>,
     secrets: Secrets,
+    /// Characters that are worth capturing beyond the output cap.
+    stored: usize,
     /// Made on first use, which also tells the executor that the tool listens.
     cancellation: OnceLock<CancellationToken>,
     /// Absent if nobody listens.
@@ -42,6 +44,7 @@ impl Context {
             tool.definition.clone(),
             Secrets::default(),
             None,
+            0,
         )
     }
 
@@ -51,8 +54,17 @@ impl Context {
         tool: Arc<Definition>,
         secrets: Secrets,
         progress: Option<mpsc::Sender<Progress>>,
+        stored: usize,
     ) -> Self {
-        Self(Arc::new(Inner { id, scope, tool, secrets, progress, cancellation: OnceLock::new() }))
+        Self(Arc::new(Inner {
+            id,
+            scope,
+            tool,
+            secrets,
+            stored,
+            progress,
+            cancellation: OnceLock::new(),
+        }))
     }
 
     /// The call's place in its run. With the run's id it makes an idempotency key.
@@ -83,7 +95,7 @@ impl Context {
     /// A buffer for output of any length, sized to this tool's output cap.
     pub fn capture(&self) -> Capture {
         let whole = if self.tool().returns.is_some() { MAX_CHECKED_CHARACTERS } else { 0 };
-        self.capture_up_to(self.tool().max_output.max(whole))
+        self.capture_up_to(self.tool().max_output.max(whole).max(self.0.stored))
     }
 
     /// A buffer that keeps at least this many characters at each end.

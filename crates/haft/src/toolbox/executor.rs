@@ -176,6 +176,11 @@ impl<'a> Executor<'a> {
         call: &Arc<ToolCall>,
         run: &mut Run,
     ) -> Result<(), JournalError> {
+        if run.has_archive() && call.name == self.invoker.toolbox.reader_name() {
+            let execution = Execution { effect: Some(Effect::Read), ..Execution::default() };
+            let done = Done { id, result: run.read_result(call), execution };
+            return self.settle(done, run, Durability::Crash).await;
+        }
         loop {
             let (result, effect) =
                 match self.invoker.toolbox.admit(id, call, run, self.invoker.scope) {

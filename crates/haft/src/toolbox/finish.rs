@@ -4,9 +4,10 @@ use std::{borrow::Cow, sync::Arc};
 
 use serde_json::Value;
 
-use super::cap::cap;
 use crate::{
     Content, Definition, Output, Payload, Secrets, ToolError, ToolResult,
+    cut::{Handle, cut, fits},
+    run::MAX_STORED_CHARACTERS,
     schema::{Schema, SchemaError, Vocabulary},
 };
 
@@ -74,14 +75,8 @@ impl Returns {
     }
 }
 
-/// Masks secrets, applies the output cap, and leaves nothing that a provider would refuse. Says
-/// whether the result is whole.
-pub fn prepare_for_model(
-    result: &mut ToolResult,
-    omitted: u64,
-    tool: &Definition,
-    secrets: &Secrets,
-) -> bool {
+/// Masks secrets, and leaves nothing that a provider would refuse.
+pub fn prepare_for_model(result: &mut ToolResult, secrets: &Secrets) {
     result.content.retain(|piece| !piece.is_blank());
     for piece in &mut result.content {
         match piece {
@@ -89,7 +84,6 @@ pub fn prepare_for_model(
             attachment => attachment.make_sendable(),
         }
     }
-    let whole = cap(&mut result.content, tool.max_output, omitted);
     let has_words = result.content.iter().any(|piece| piece.as_text().is_some());
     if result.content.is_empty() || result.is_error() && !has_words {
         result.content.push(if result.is_error() {
@@ -98,6 +92,25 @@ pub fn prepare_for_model(
             "The tool succeeded, and returned no output.".into()
         });
     }
+}
+
+/// Whether a result must be cut. `omitted` counts characters that were dropped from its middle.
+pub fn is_over_cap(result: &ToolResult, omitted: u64, tool: &Definition) -> bool {
+    omitted > 0 || !fits(&result.content, tool.max_output)
+}
+
+/// Cuts a result to its tool's cap. With a handle, returns the text to store behind that.
+pub fn apply_cap(
+    result: &mut ToolResult,
+    omitted: u64,
+    tool: &Definition,
+    handle: Option<Handle>,
+) -> Option<Arc<str>> {
+    let text = result.text();
+    let shown = cut(&text, tool.max_output, omitted, handle);
+    let whole = handle.map(|_| cut(&text, MAX_STORED_CHARACTERS, omitted, None).into());
+    result.content.retain(|piece| piece.as_text().is_none());
+    result.content.insert(0, Content::Text(shown));
     whole
 }
 

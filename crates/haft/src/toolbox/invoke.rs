@@ -21,6 +21,7 @@ use super::{Halt, Toolbox, cache::ResultCache, compile::Compiled, finish, gate::
 use crate::{
     CallId, CheckedCall, Context, Definition, Event, NotRunCause, Outcome, Output, Payload, Scope,
     ToolCall, ToolError, ToolResult,
+    cut::Handle,
     event::Listener,
     run::{self, Execution},
     tool::{Failure, is_wordless},
@@ -40,6 +41,8 @@ pub(crate) struct Invoker<'a> {
     pub scope: &'a Arc<Scope>,
     pub listener: Listener<'a>,
     pub halt: Halt<'a>,
+    /// Whether the run has a model, which can read what is cut from a result.
+    pub stores_cuts: bool,
 }
 
 /// A call's result, and how it came about.
@@ -95,7 +98,14 @@ impl Invoker<'_> {
         let Raw { mut result, omitted, payload, cached, trusted } =
             work.instrument(span.clone()).await;
         let secrets = &self.toolbox.0.secrets;
-        let whole = finish::prepare_for_model(&mut result, omitted, tool, secrets);
+        finish::prepare_for_model(&mut result, secrets);
+        let is_cut = finish::is_over_cap(&result, omitted, tool);
+        let mut uncut = None;
+        if is_cut {
+            let handle = Handle { reader: self.toolbox.reader_name(), call: id };
+            uncut =
+                finish::apply_cap(&mut result, omitted, tool, self.stores_cuts.then_some(handle));
+        }
         trace::tool_ended(&span, result.outcome);
 
         let execution = Execution {
@@ -106,7 +116,8 @@ impl Invoker<'_> {
             untrusted: tool.untrusted && !trusted && result.outcome != Outcome::NotRun,
             private: tool.private && result.outcome != Outcome::NotRun,
             repairs,
-            payload: payload.filter(|_| whole).and_then(|it| finish::mask_payload(it, secrets)),
+            uncut,
+            payload: payload.filter(|_| !is_cut).and_then(|it| finish::mask_payload(it, secrets)),
         };
         Done { id, result, execution }
     }
@@ -204,8 +215,11 @@ impl Invoker<'_> {
         let secrets = self.toolbox.0.secrets.clone();
         let (reporter, reports) =
             self.listener.is_present().then(|| mpsc::channel(MAX_WAITING_REPORTS)).unzip();
+        // A capture keeps this much at each end.
+        let stored = if self.stores_cuts { run::MAX_STORED_CHARACTERS / 2 } else { 0 };
+        let definition = tool.definition.clone();
         let context =
-            Context::in_run(id, self.scope.clone(), tool.definition.clone(), secrets, reporter);
+            Context::in_run(id, self.scope.clone(), definition, secrets, reporter, stored);
         let mut running = CancelOnDrop { context: Some(&context), toolbox: self.toolbox };
         let mut work = pin!(async {
             let mut work = tool.call(arguments, context.clone());

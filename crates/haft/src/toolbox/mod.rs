@@ -2,7 +2,6 @@
 
 mod builder;
 mod cache;
-mod cap;
 mod compile;
 mod condition;
 mod destinations;
@@ -83,6 +82,11 @@ impl Toolbox {
 
     fn rules(&self) -> &rules::Rules {
         &self.0.tools.rules
+    }
+
+    /// The name of the tool that reads a run's stored results.
+    pub(crate) fn reader_name(&self) -> &'static str {
+        if self.definition("read_result").is_some() { "read_stored_result" } else { "read_result" }
     }
 
     pub(crate) fn hooks(&self) -> &[Box<dyn Hook>] {

@@ -99,6 +99,8 @@ impl CompiledRule {
             let condition = Condition::new(argument, condition, reading);
             conditions.push(condition.map_err(|why| format!("for `{argument}`: {why}"))?);
         }
+        // A schema is quicker to check than a source.
+        conditions.sort_by_key(|condition| condition.sources.is_some());
         let tools = Glob::new(&written.tools).map_err(|error| error.to_string())?.compile_matcher();
         Ok(Self { label: label.into(), written, tools, conditions })
     }

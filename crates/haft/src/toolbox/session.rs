@@ -104,8 +104,13 @@ impl Toolbox {
         run.forget_history();
 
         let scope = &self.scope(run);
-        let invoker =
-            Invoker { toolbox: self, scope, listener: Listener::default(), halt: Halt::default() };
+        let invoker = Invoker {
+            toolbox: self,
+            scope,
+            listener: Listener::default(),
+            halt: Halt::default(),
+            stores_cuts: false,
+        };
         let mut executor = Executor::new(invoker, None, Unanswered::Refuse);
         while let calls @ [_, ..] = self.next(run).calls() {
             // Only a journal can fail, and there is none.

@@ -48,6 +48,11 @@ pub trait Dialect: Sync {
         None
     }
 
+    /// How the server keeps a history, if it can.
+    fn threads(&self) -> Option<Threads> {
+        None
+    }
+
     /// The field that holds the history.
     fn history_key(&self) -> &'static str {
         "messages"
@@ -69,6 +74,24 @@ pub trait Dialect: Sync {
 
     /// `server_stores` says that the user asked the server to keep its replies.
     fn decoder(&self, server_stores: bool) -> Box<dyn Decoder>;
+}
+
+pub struct Threads {
+    /// Whether it keeps the tools too.
+    pub keep_tools: bool,
+    /// A header that turns it on, with a value to add to that header's list.
+    pub header: Option<(&'static str, &'static str)>,
+}
+
+/// Where a request's history is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holding<'a> {
+    /// All in the request, and the server need not keep it.
+    Client,
+    /// All in the request, for the server to keep.
+    NewThread,
+    /// With the server, up to the reply of this id.
+    After(&'a str),
 }
 
 /// Reads one reply, which comes either as events or as one document.
@@ -108,6 +131,7 @@ pub struct Settings<'a> {
     pub has_own_tools: bool,
     /// Whether the server is that of the vendor that defines the dialect.
     pub at_vendor: bool,
+    pub holding: Holding<'a>,
     pub workarounds: Workarounds,
 }
 
@@ -119,8 +143,10 @@ pub struct Exchange<'a> {
     pub results: &'a [Arc<ToolResult>],
     /// The reply's own blocks, if this server wrote them.
     pub native: Option<&'a str>,
-    /// Whether the system prompt or tools have changed since.
+    /// Whether anything before it has changed since.
     pub stale_thinking: bool,
+    /// Whether the server has the reply, and needs only its results.
+    pub is_held: bool,
     pub rules: &'a Rules,
     pub workarounds: Workarounds,
 }

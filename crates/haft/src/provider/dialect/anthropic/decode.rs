@@ -31,6 +31,7 @@ const EVENTS: [&str; 6] = [
 struct Message<'a> {
     #[serde(borrow)]
     content: Option<Vec<&'a RawValue>>,
+    id: Text<'a>,
     stop_reason: Text<'a>,
     stop_details: Option<&'a RawValue>,
     usage: Option<Counts>,
@@ -204,6 +205,7 @@ impl MessageDecoder {
         if message.error.is_some() {
             return Err(Failure::from_body(None, json).into());
         }
+        out.identify(&message.id);
         for block in message.content.unwrap_or_default() {
             let fields = read_block(block.get())?;
             report(&fields, out);

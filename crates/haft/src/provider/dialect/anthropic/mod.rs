@@ -4,7 +4,7 @@ mod decode;
 
 use serde_json::{Map, Value, json};
 
-use super::{Decoder, Dialect, Exchange, Settings, object};
+use super::{Decoder, Dialect, Exchange, Holding, Settings, Threads, object};
 use crate::{
     Content, Pdf, ToolChoice,
     provider::{
@@ -38,11 +38,22 @@ impl Dialect for Messages {
         Some(DEFAULT_MAX_TOKENS)
     }
 
+    fn threads(&self) -> Option<Threads> {
+        let header = Some(("anthropic-beta", "message-threads-2026-08-12"));
+        Some(Threads { keep_tools: true, header })
+    }
+
     // Markers on the tools and the system prompt let runs share that prefix. The one at the top
     // level follows the end of the history.
     fn settings(&self, settings: &Settings) -> Map<String, Value> {
         let marker = || cache_marker(settings.workarounds);
-        let system = settings.system.map(|text| {
+        let thread = match settings.holding {
+            Holding::Client => None,
+            Holding::NewThread => Some(json!({"type": "create"})),
+            Holding::After(id) => Some(json!({"type": "continue", "previous_message_id": id})),
+        };
+        let is_continued = matches!(settings.holding, Holding::After(_));
+        let system = settings.system.filter(|_| !is_continued).map(|text| {
             json!([object([
                 ("type", Some("text".into())),
                 ("text", Some(text.into())),
@@ -60,6 +71,7 @@ impl Dialect for Messages {
             ("model", Some(settings.model.into())),
             ("max_tokens", Some(max_tokens.into())),
             ("stream", settings.stream.then_some(true.into())),
+            ("thread", thread),
             ("system", system),
             (
                 "tool_choice",
@@ -101,7 +113,9 @@ impl Dialect for Messages {
         if exchange.native.is_none() && exchange.is_only_native() {
             return;
         }
-        write_reply(out.next(r#"{"role":"assistant","content":"#), exchange).raw("}");
+        if !exchange.is_held {
+            write_reply(out.next(r#"{"role":"assistant","content":"#), exchange).raw("}");
+        }
         if exchange.results.is_empty() {
             return;
         }
@@ -110,11 +124,12 @@ impl Dialect for Messages {
             out.next(r#"{"type":"tool_result","tool_use_id":"#)
                 .value(&pair.id)
                 .raw(r#","content":"#);
-            match pair.result.is_error() {
+            if pair.result.is_error() {
                 // An error may hold nothing but text.
-                true => out.value(&pair.result.text()).raw(r#","is_error":true}"#),
-                false => write_content(out, &pair.result.content).raw("}"),
-            };
+                out.value(&pair.result.text()).raw(r#","is_error":true}"#);
+            } else {
+                write_content(out, &pair.result.content).raw("}");
+            }
         }
         out.raw("]}");
     }

@@ -159,7 +159,9 @@ impl Decoder for ResponseDecoder {
         if response.error.is_some() || response.status.is_empty() {
             return Err(Failure::from_body(None, body).into());
         }
-        (self.id, self.status) = (response.id.to_owned(), response.status.to_owned());
+        out.identify(&response.id);
+        self.id = response.id.to_owned();
+        self.status = response.status.to_owned();
         self.incomplete_reason = response.incomplete_details.unwrap_or_default().reason.to_owned();
         if self.is_complete() {
             let mut items = response.output.into_iter().flatten();

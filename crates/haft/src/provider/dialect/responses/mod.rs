@@ -4,7 +4,9 @@ mod decode;
 
 use serde_json::{Map, Value, json};
 
-use super::{Decoder, Dialect, Exchange, Settings, chat::tool_choice, data_url, object};
+use super::{
+    Decoder, Dialect, Exchange, Holding, Settings, Threads, chat::tool_choice, data_url, object,
+};
 use crate::{
     Content, Pdf,
     provider::{json::Json, tools::WireTool, workaround::Workarounds},
@@ -21,16 +23,24 @@ impl Dialect for Responses {
         "input"
     }
 
+    fn threads(&self) -> Option<Threads> {
+        Some(Threads { keep_tools: false, header: None })
+    }
+
     fn settings(&self, settings: &Settings) -> Map<String, Value> {
         let format = settings.format.as_ref().map(|format| {
             json!({"format": {"type": "json_schema", "name": "answer", "schema": format.schema, "strict": format.strict}})
         });
         let uses = |workaround| settings.workarounds.contains(workaround);
         let one_at_a_time = settings.tool_choice.is_some() && !settings.parallel_calls;
+        let previous = match settings.holding {
+            Holding::After(id) => Some(id.into()),
+            _ => None,
+        };
         object([
             ("model", Some(settings.model.into())),
-            // Haft resends the history, so the server has no need to keep it.
-            ("store", Some(false.into())),
+            ("store", Some((settings.holding != Holding::Client).into())),
+            ("previous_response_id", previous),
             (
                 "instructions",
                 settings
@@ -81,6 +91,7 @@ impl Dialect for Responses {
 
     fn exchange(&self, out: &mut Json, exchange: &Exchange) {
         match exchange.native.and_then(|items| items.strip_prefix('[')?.strip_suffix(']')) {
+            _ if exchange.is_held => {}
             Some(items) => _ = out.next(items),
             None => write_foreign_reply(out, exchange),
         }
