@@ -373,6 +373,12 @@ pub struct Resume {
     /// Why, for the run's record; after a denial the model is told too
     #[arg(long, value_name = "TEXT", requires = "decision")]
     pub reason: Option<String>,
+    /// Go on with this model, from now on
+    #[arg(long, short, value_name = "PROVIDER:NAME")]
+    pub model: Option<String>,
+    /// Go on at this address, from now on
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
     /// Do not wait for a run on Temporal
     #[arg(long)]
     pub detach: bool,

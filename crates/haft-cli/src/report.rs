@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use haft::{Decision, Outcome, Run, ToolResult, Value, json, run::PastDecision};
+use haft::{Decision, Outcome, Run, ToolResult, Value, json, model::ModelInfo, run::PastDecision};
 
 /// The run object that `--json` prints.
 pub fn run(run: &Run) -> Value {
@@ -25,13 +25,14 @@ pub fn run(run: &Run) -> Value {
     json!({
         "run": run.id(),
         "caller": run.caller(),
-        "model": model(run),
+        "model": run.model().map(ModelInfo::id),
         "stop": run.stop().map(|stop| stop.reason),
         "detail": run.stop().map(|stop| &stop.detail).filter(|detail| !detail.is_empty()),
         "text": run.text(),
         "output": run.output(),
         "rounds": run.rounds(),
         "usage": run.usage(),
+        "cost": cost(run),
         "calls": calls.collect::<Value>(),
         "pending": pending.collect::<Value>(),
     })
@@ -61,11 +62,14 @@ pub fn ruling(result: Option<&ToolResult>) -> &'static str {
     if result.is_some_and(|it| it.outcome == Outcome::Denied) { "denied" } else { "allowed" }
 }
 
-/// As `--model` takes it.
-pub fn model(run: &Run) -> Option<String> {
-    let model = run.model()?;
-    let provider = model.api().map_or_else(|| model.provider.clone(), |api| api.to_string());
-    Some(format!("{provider}:{}", model.name))
+/// In dollars, to a millionth.
+fn cost(run: &Run) -> Option<f64> {
+    Some((run.cost()? * 1e6).round() / 1e6)
+}
+
+/// With the digits that a small amount needs.
+pub fn dollars(amount: f64) -> String {
+    if amount == 0.0 || amount >= 1.0 { format!("${amount:.2}") } else { format!("${amount:.4}") }
 }
 
 /// From microseconds since 1970.

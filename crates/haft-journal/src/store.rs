@@ -216,6 +216,13 @@ impl Store {
         Ok(serde_json::from_str(row.ok_or_else(|| Error::NotFound(id.into()))?.try_get(0)?)?)
     }
 
+    /// Replaces what was given to [`create`](Self::create). Hold the run first.
+    pub async fn replace_setup(&self, id: &str, setup: &Value) -> Result<(), Error> {
+        let update = query("update haft_runs set setup = $1 where id = $2");
+        self.pool.execute(update.bind(setup.to_string()).bind(id)).await?;
+        Ok(())
+    }
+
     /// The id of the one run whose id begins with `prefix`.
     pub async fn find(&self, prefix: &str) -> Result<String, Error> {
         let start = prefix.trim().to_ascii_lowercase();

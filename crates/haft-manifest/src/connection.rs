@@ -70,8 +70,12 @@ impl Connection {
 
     /// The API, or `None` for the embedded model, and the model's name.
     pub fn model(&self, environment: &mut Environment) -> Result<(Option<Api>, String)> {
-        parse_model(&environment.expand(&self.model).map_err(Error::invalid)?)
-            .map_err(Error::invalid)
+        parse_model(&self.name(environment)?).map_err(Error::invalid)
+    }
+
+    /// As `PROVIDER:NAME`.
+    pub fn name(&self, environment: &mut Environment) -> Result<String> {
+        environment.expand(&self.model).map_err(Error::invalid)
     }
 
     pub fn base_url(&self, api: Api, environment: &mut Environment) -> Result<String> {
@@ -103,6 +107,9 @@ impl Connection {
             api.connect(&model, Some(&base_url), key)?.strict(project.model.strict.unwrap_or(true));
         if key.is_none() && matches!(self.address, Address::VendorVariable(_)) {
             provider = provider.key_from_env()?;
+        }
+        if project.model.server_history && api.can_keep_history() {
+            provider = provider.server_history()?;
         }
         if let Some(retries) = project.model.retries {
             provider = provider.retries(retries);

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 pub use crate::values::Text;
-use crate::values::{AnyCase, Elements, Interval, Switch, Variables};
+use crate::values::{AnyCase, Elements, Interval, NameOrTable, Switch, Variables};
 
 /// Declares a table that also has the keys of [`Settings`]. Serde's `flatten` would accept
 /// unknown keys, and lose the places of known ones.
@@ -65,6 +65,10 @@ pub struct File {
     pub strict: Option<bool>,
     pub headers: IndexMap<String, Text>,
     pub request: Option<Spanned<serde_json::Map<String, Value>>>,
+    pub fallback: Vec<Spanned<NameOrTable<Fallback>>>,
+    pub history: Option<Text>,
+    pub context: Context,
+    pub prices: IndexMap<Text, haft::model::Price>,
     pub allow: Vec<Text>,
     pub rules: Vec<Spanned<Rule>>,
     pub secrets: Vec<Text>,
@@ -78,6 +82,24 @@ pub struct File {
     pub search: Option<Switch<Search>>,
     pub serve: Serve,
     pub lint: Lint,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fallback {
+    pub model: Text,
+    pub base_url: Option<Text>,
+    pub api_key: Option<Text>,
+    #[serde(default)]
+    pub headers: IndexMap<String, Text>,
+    pub request: Option<Spanned<serde_json::Map<String, Value>>>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Context {
+    pub window: Option<NonZeroU32>,
+    pub compact: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -99,6 +121,7 @@ pub struct Limits {
     max_repeats: Option<NonZeroU32>,
     max_total_tokens: Option<u64>,
     max_time: Option<Interval>,
+    max_cost: Option<f64>,
 }
 
 impl From<Limits> for haft::Limits {
@@ -112,6 +135,7 @@ impl From<Limits> for haft::Limits {
             max_repeats: limits.max_repeats.map_or(default.max_repeats, Into::into),
             max_total_tokens: limits.max_total_tokens,
             max_time: limits.max_time.map(|time| time.0),
+            max_cost: limits.max_cost,
         }
     }
 }

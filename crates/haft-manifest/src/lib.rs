@@ -46,6 +46,7 @@ mod loader;
 mod location;
 mod manifest;
 mod mcp;
+mod models;
 mod options;
 mod project;
 mod protected;

@@ -11,12 +11,11 @@ use toml::Spanned;
 
 use crate::{
     Environment, Error, Loader, Project,
-    connection::parse_model,
-    environment::{refuse_caller, shown, shown_json},
+    environment::{refuse_caller, shown},
     fault::{At, Fault, ManifestText},
     files, format,
     imported::Imported,
-    options::ModelSettings,
+    models::{read_models, read_prices},
     rules::{names_a_server, read_rules},
 };
 
@@ -97,7 +96,9 @@ impl Manifest {
         for text in file.system.iter().chain(file.headers.values()) {
             refuse_caller(text, "it is the same for all callers; tools can use it")?;
         }
-        project.model = model_settings(file, loader)?;
+        (project.model, project.fallbacks) = read_models(file, loader)?;
+        project.prices = read_prices(file)?;
+        project.context = file.context;
         project.path = Some(path);
         project.system = file.system.as_ref().map(shown).transpose()?.unwrap_or_default();
         project.limits = std::mem::take(&mut file.limits).into();
@@ -163,33 +164,6 @@ impl Manifest {
         }
         Ok(())
     }
-}
-
-fn model_settings(file: &format::File, loader: &mut Loader) -> Result<ModelSettings, Fault> {
-    let mut api = None;
-    if let Some(model) = &file.model {
-        api = parse_model(&loader.expand(model)?).at(model)?.0;
-    }
-    if let Some(url) = &file.base_url {
-        loader.expand(url)?;
-    }
-    let api_key = file.api_key.as_ref().map(|key| loader.expand(key)).transpose()?;
-    if let Some(key) = &api_key {
-        loader.environment.note("api_key", "api_key", key);
-    }
-    Ok(ModelSettings {
-        name: file.model.clone().map(Spanned::into_inner),
-        base_url: file.base_url.clone().map(Spanned::into_inner),
-        api,
-        api_key,
-        headers: loader.headers(&file.headers)?,
-        request: file.request.as_ref().map(shown_json).transpose()?.unwrap_or_default(),
-        max_tokens: file.max_tokens.map(Into::into),
-        parallel_calls: file.parallel_calls,
-        retries: file.retries,
-        stall_timeout: file.stall_timeout.map(|interval| interval.0),
-        strict: file.strict,
-    })
 }
 
 fn globs(written: &[format::Text]) -> Result<Vec<String>, Fault> {

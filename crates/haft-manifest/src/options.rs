@@ -20,6 +20,7 @@ pub struct ModelSettings {
     pub retries: Option<u32>,
     pub stall_timeout: Option<Duration>,
     pub strict: Option<bool>,
+    pub server_history: bool,
 }
 
 /// What one run has in place of its manifest's settings.

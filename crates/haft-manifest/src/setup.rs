@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use haft::{
-    Agent, AgentBuilder, Limits, Model, OutputSchema, Secrets, ToolChoice, Value, json,
-    provider::Api,
+    Agent, AgentBuilder, BuildError, Limits, Model, OutputSchema, Secrets, ToolChoice, Value, json,
+    model::Fallback, provider::Api,
 };
 use haft_journal::{Prepared, Store};
 use serde::{Deserialize, Serialize};
@@ -68,15 +68,61 @@ impl Setup {
 
     /// The run's agent, with this project's tools and keys.
     pub fn prepare(&self, mut project: Project) -> Result<Prepared> {
-        let model = self.model(&mut project)?;
+        let model = self.model_with_fallbacks(&mut project)?;
         let configure = self.request_settings(&mut project);
         let max_rounds = self.options.max_rounds.unwrap_or(project.limits.max_rounds);
-        let agent = configure(Agent::builder(model))
+        let mut agent = configure(Agent::builder(model));
+        for (model, price) in &project.prices {
+            agent = agent.price(model, *price);
+        }
+        if let Some(window) = project.context.window {
+            agent = agent.context_window(window.get().into());
+        }
+        let agent = agent
+            .compaction(project.context.compact.unwrap_or(true))
             .toolbox(project.toolbox(&self.allow)?)
             .system(project.system.as_str())
             .limits(Limits { max_rounds, ..project.limits.clone() })
-            .build()?;
+            .build()
+            .map_err(|error| match &error {
+                BuildError::UnknownPrice { model } => Error::Invalid(format!(
+                    "{error}; add [prices.\"{model}\"], with `input` and `output` in dollars for a million tokens"
+                )),
+                _ => error.into(),
+            })?;
         Ok(Prepared { agent, output: self.output()? })
+    }
+
+    fn model_with_fallbacks(&self, project: &mut Project) -> Result<Arc<dyn Model>> {
+        let first = self.model(project)?;
+        if project.fallbacks.is_empty() {
+            return Ok(first);
+        }
+        let mut all = Fallback::new(first);
+        for settings in project.fallbacks.clone() {
+            let own = std::mem::replace(&mut project.model, settings);
+            let chosen = Connection::choose(&RunOptions::default(), project);
+            let model = chosen.and_then(|connection| connection.connect(project));
+            project.model = own;
+            all = all.or(model?);
+        }
+        Ok(Arc::new(all))
+    }
+
+    /// Has the run go on with another model, or at another address.
+    pub fn change_model(
+        &mut self,
+        project: &Project,
+        model: Option<String>,
+        base_url: Option<String>,
+    ) -> Result<()> {
+        let model = match model {
+            Some(model) => model,
+            None => self.connection.name(&mut project.environment.clone())?,
+        };
+        let options = RunOptions { model: Some(model), base_url, ..RunOptions::default() };
+        self.connection = Connection::choose(&options, project)?;
+        Ok(())
     }
 
     /// What the run's options and the manifest say about each request. A forced tool is kept out

@@ -1,5 +1,7 @@
 //! Prints how a run stopped.
 
+use std::io::IsTerminal;
+
 use haft::{Run, Stop, StopReason};
 
 use crate::{
@@ -42,6 +44,23 @@ impl Ending<'_> {
         }
     }
 
+    /// The price table takes a moment to load, so it is not consulted for a pipe.
+    fn describe_use(&self) -> String {
+        let Some(model) = self.run.model() else { return String::new() };
+        let may_look_up = std::io::stderr().is_terminal();
+        let mut text = String::new();
+        if let Some(fill) =
+            (may_look_up || model.window.is_some()).then(|| self.run.context_fill()).flatten()
+        {
+            text += &format!(", context {:.0}% full", fill * 100.0);
+        }
+        let cost = (may_look_up || model.price.is_some()).then(|| self.run.cost()).flatten();
+        if let Some(cost) = cost.filter(|cost| *cost > 0.0) {
+            text += &format!(", {}", report::dollars(cost));
+        }
+        text
+    }
+
     fn explain(&self) {
         let stop = &self.stop;
         let id = self.run.id();
@@ -58,16 +77,28 @@ impl Ending<'_> {
         } else if stop.reason != StopReason::Answered {
             let detail = &stop.detail;
             text += &format!("{ERROR}stopped ({}):{ERROR:#} {}\n", stop.reason, visible(detail));
-            if stop.reason != StopReason::JournalError {
-                text += &format!("`haft resume {id}` goes on from there.\n");
-            }
+            text += &match stop.reason {
+                StopReason::JournalError => String::new(),
+                StopReason::MaxCost => {
+                    format!(
+                        "To go on, raise `max_cost` in the manifest and run `haft resume {id}`.\n"
+                    )
+                }
+                StopReason::ContextFull => {
+                    format!(
+                        "`haft resume {id} --model …` goes on with a model that has a larger window.\n"
+                    )
+                }
+                _ => format!("`haft resume {id}` goes on from there.\n"),
+            };
         }
         let rounds = self.run.rounds();
         let input = usage.input_tokens;
         let output = usage.output_tokens;
         let plural = if rounds == 1 { "" } else { "s" };
         terminal::progress(format_args!(
-            "{text}{DIM}run {id}: {rounds} round{plural}, {input} tokens in, {output} out{DIM:#}\n"
+            "{text}{DIM}run {id}: {rounds} round{plural}, {input} tokens in, {output} out{}{DIM:#}\n",
+            self.describe_use()
         ));
     }
 }

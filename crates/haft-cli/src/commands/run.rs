@@ -84,9 +84,20 @@ async fn find(
 
 pub async fn resume(
     store: &Store,
-    Resume { run, approve, deny, by, reason, detach, file, allow, format }: Resume,
+    Resume { run, approve, deny, by, reason, model, base_url, detach, file, allow, format }: Resume,
 ) -> Result {
-    let (id, setup, project) = find(store, &run, file, allow.globs).await?;
+    let (id, mut setup, project) = find(store, &run, file, allow.globs).await?;
+    let mut changed_setup = None;
+    if model.is_some() || base_url.is_some() {
+        if setup.is_on_temporal() {
+            return Err(Failure::usage("workers drive this run, and its model cannot be changed"));
+        }
+        // Only the model is kept, and not what else this command adds.
+        let mut stored = Setup::load(store, &id).await?;
+        stored.change_model(&project, model.clone(), base_url.clone())?;
+        setup.change_model(&project, model, base_url)?;
+        changed_setup = Some(haft::json!(stored));
+    }
     let by = by.unwrap_or_else(haft_journal::local_user);
     let denial = Decision::Deny(reason.clone().unwrap_or_default()).by(&by);
     let mut approval = Decision::Approve.by(by);
@@ -101,6 +112,9 @@ pub async fn resume(
     }
     let prepared = prepare_for_terminal(&setup, project)?;
     let stored = StoredRun::resume(store, &id, prepared, decisions).await?;
+    if let Some(changed) = &changed_setup {
+        store.replace_setup(&id, changed).await?;
+    }
     Conversation::new(stored, &setup, format)?.take_last_turn().await
 }
 

@@ -15,8 +15,8 @@ use crate::{
     failure::{Exit, Result},
     report,
     terminal::{
-        self, BOLD, DIM, ERROR, SUCCESS, WARNING, describe_caller, describe_pending,
-        one_line_preview, visible,
+        self, BOLD, DIM, ERROR, SUCCESS, WARNING, describe_caller, describe_compaction,
+        describe_pending, one_line_preview, visible,
     },
 };
 
@@ -45,13 +45,14 @@ fn header(run: &Run) -> String {
     let usage = run.usage();
     let facts = [
         ("run", Some(run.id().to_owned())),
-        ("model", report::model(run)),
+        ("model", run.model().map(haft::model::ModelInfo::id)),
         ("caller", describe_caller(run.caller())),
         (
             "time",
             Some(format!("{}, for {}", report::time(start), duration(Duration::from_micros(took)))),
         ),
         ("tokens", Some(format!("{} in, {} out", usage.input_tokens, usage.output_tokens))),
+        ("cost", run.cost().filter(|_| run.model().is_some()).map(report::dollars)),
     ];
     let mut text = String::new();
     for (label, fact) in facts {
@@ -76,6 +77,16 @@ impl Transcript {
             match &entry.record {
                 Record::Prompted(content) => self.say("user", &Content::join_text(content)),
                 Record::Noted(note) => self.say("haft", note),
+                Record::Compacted(compaction) => {
+                    let summary = compaction.summary.as_ref();
+                    self.say(
+                        "compacted",
+                        &describe_compaction(compaction.cuts.len(), summary.is_some()),
+                    );
+                    if let Some(summary) = summary.filter(|_| self.full) {
+                        self.say("summary", &summary.text);
+                    }
+                }
                 Record::Discarded { reason, .. } => self.say("discarded", reason),
                 Record::Proposed { verdict: Ok(output), .. } => {
                     self.say("output", &output.to_string())

@@ -19,7 +19,7 @@ pub use haft::text::{one_line_preview, visible};
 use haft::{Secrets, Value};
 pub use input::read_line;
 use parking_lot::RwLock;
-pub use progress::Progress;
+pub use progress::{Progress, describe_compaction};
 pub use question::{describe_caller, describe_pending};
 
 pub const BOLD: Style = Style::new().bold();

@@ -71,6 +71,9 @@ impl Progress {
             Event::Discarded { reason, .. } => {
                 format!("{DIM}· no usable reply: {}{DIM:#}", brief(&reason))
             }
+            Event::Compacted { results, summarised } => {
+                format!("{DIM}· to make room, {}{DIM:#}", describe_compaction(results, summarised))
+            }
             Event::Stopped(_) => return self.end_line(),
             _ => return,
         };
@@ -95,5 +98,13 @@ impl Progress {
         if self.mid_line.swap(false, Relaxed) {
             self.stream("\n");
         }
+    }
+}
+
+pub fn describe_compaction(results: usize, summarised: bool) -> String {
+    match results {
+        _ if summarised => "the start of the conversation was summarised".into(),
+        1 => "one result was shortened".into(),
+        _ => format!("{results} results were shortened"),
     }
 }

@@ -14,6 +14,7 @@ mod limits;
 mod list_changed;
 mod llama_server;
 mod load;
+mod long_runs;
 mod manifest;
 mod mcp_client;
 mod mcp_peers;
