@@ -1,50 +1,94 @@
 //! Reads a reply's chunks, many at a time where they come faster than they are taken.
 
-use bytes::Bytes;
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+use parking_lot::Mutex;
 use reqwest::Response;
-use tokio::sync::mpsc;
+use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-/// How far the reader may run ahead of the decoder, in chunks.
-const BATCH: usize = 256;
+/// How far the reader may run ahead of the decoder, in bytes.
+const MAX_AHEAD: usize = 64 << 10;
 
 pub enum Chunks {
     Direct(Response),
     /// The HTTP client hands over one chunk for each wake-up, and waking a whole run costs more
     /// than decoding an event. So a small task takes them, and the run collects several.
     Pumped {
-        chunks: mpsc::Receiver<Bytes>,
-        pump: AbortOnDropHandle<reqwest::Result<()>>,
+        buffer: Arc<Buffer>,
+        /// Gone once it has ended.
+        pump: Option<AbortOnDropHandle<reqwest::Result<()>>>,
+        failure: Option<reqwest::Error>,
     },
 }
 
-impl Chunks {
-    pub fn new(mut response: Response, is_stream: bool) -> Self {
-        if !is_stream {
-            return Self::Direct(response);
-        }
-        let (sender, chunks) = mpsc::channel(BATCH);
-        let pump = tokio::spawn(async move {
-            while let Some(chunk) = response.chunk().await?
-                && sender.send(chunk).await.is_ok()
-            {}
-            Ok(())
-        });
-        Self::Pumped { chunks, pump: AbortOnDropHandle::new(pump) }
-    }
+#[derive(Default)]
+pub struct Buffer {
+    bytes: Mutex<BytesMut>,
+    filled: Notify,
+    emptied: Notify,
+}
 
-    /// Adds the next chunks to `batch`, or none at the end of the reply.
-    pub async fn next(&mut self, batch: &mut Vec<Bytes>) -> reqwest::Result<()> {
-        match self {
-            Self::Direct(response) => batch.extend(response.chunk().await?),
-            Self::Pumped { chunks, pump } => {
-                tokio::task::yield_now().await;
-                if chunks.recv_many(batch, BATCH).await == 0 {
-                    // If the task was lost, the decoder finds that the reply ended early.
-                    return pump.await.unwrap_or(Ok(()));
-                }
+impl Buffer {
+    async fn fill(&self, mut response: Response) -> reqwest::Result<()> {
+        while let Some(chunk) = response.chunk().await? {
+            let length = {
+                let mut bytes = self.bytes.lock();
+                bytes.extend_from_slice(&chunk);
+                bytes.len()
+            };
+            if length == chunk.len() {
+                self.filled.notify_one();
+            }
+            while length > MAX_AHEAD && !self.bytes.lock().is_empty() {
+                self.emptied.notified().await;
             }
         }
         Ok(())
+    }
+
+    fn take(&self) -> Option<Bytes> {
+        let bytes = self.bytes.lock().split();
+        if bytes.len() > MAX_AHEAD {
+            self.emptied.notify_one();
+        }
+        (!bytes.is_empty()).then(|| bytes.freeze())
+    }
+}
+
+impl Chunks {
+    pub fn new(response: Response, is_stream: bool) -> Self {
+        if !is_stream {
+            return Self::Direct(response);
+        }
+        let buffer = Arc::new(Buffer::default());
+        let shared = buffer.clone();
+        let pump = tokio::spawn(async move { shared.fill(response).await });
+        Self::Pumped { buffer, pump: Some(AbortOnDropHandle::new(pump)), failure: None }
+    }
+
+    /// All that has come since the last time, or `None` at the end of the reply.
+    pub async fn next(&mut self) -> reqwest::Result<Option<Bytes>> {
+        let (buffer, pump, failure) = match self {
+            Self::Direct(response) => return response.chunk().await,
+            Self::Pumped { buffer, pump, failure } => (buffer, pump, failure),
+        };
+        tokio::task::yield_now().await;
+        loop {
+            if let Some(bytes) = buffer.take() {
+                return Ok(Some(bytes));
+            }
+            let Some(running) = pump else { return failure.take().map_or(Ok(None), Err) };
+            tokio::select! {
+                biased;
+                () = buffer.filled.notified() => {}
+                // If the task was lost, the decoder finds that the reply ended early.
+                ended = running => {
+                    *failure = ended.ok().and_then(Result::err);
+                    *pump = None;
+                }
+            }
+        }
     }
 }

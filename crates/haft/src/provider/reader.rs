@@ -2,7 +2,13 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{assembly::Assembly, dialect::Decoder, failure::Failure, json::type_of, sse::Framer};
+use super::{
+    assembly::Assembly,
+    dialect::Decoder,
+    failure::Failure,
+    json::type_of,
+    sse::{Framer, to_text},
+};
 use crate::{
     quirks,
     text::json::{self, SplitSurrogate},
@@ -59,7 +65,7 @@ impl Reader {
         else {
             return Ok(());
         };
-        let document = String::from_utf8_lossy(&document);
+        let document = to_text(&document);
         check_size(&document)?;
         decoder.document(&json::replace_lone_surrogates(&document), out)
     }

@@ -1,5 +1,7 @@
 //! Splits a reply into server-sent events, wherever the network split its bytes.
 
+use std::borrow::Cow;
+
 use memchr::memchr2;
 
 use super::failure::Failure;
@@ -87,14 +89,16 @@ fn take_line(
         data.push(b'\n');
     } else if line.is_empty() {
         // Every dialect repeats an event's name inside its data.
-        let bytes = data.trim_ascii();
-        // The strict check is much the faster.
-        let text =
-            str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+        let text = to_text(data.trim_ascii());
         if !text.is_empty() {
             on_event(&text)?;
         }
         data.clear();
     }
     Ok(())
+}
+
+/// The strict check is much the faster, and almost always enough.
+pub fn to_text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
 }

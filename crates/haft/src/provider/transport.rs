@@ -48,18 +48,14 @@ impl Config {
         }
 
         let mut chunks = Chunks::new(response, stream);
-        let mut batch = Vec::new();
         let mut reader = Reader::default();
         let mut last_news = Instant::now();
         loop {
-            match watchdog.watch(chunks.next(&mut batch)).await {
-                Ok(()) if batch.is_empty() => break,
-                Ok(()) => {}
+            match watchdog.watch(chunks.next()).await {
+                Ok(Some(bytes)) => reader.push(&bytes, decoder, assembly)?,
+                Ok(None) => break,
                 Err(_) if decoder.is_complete() => return Ok(()),
                 Err(failure) => return Err(failure),
-            }
-            for chunk in batch.drain(..) {
-                reader.push(&chunk, decoder, assembly)?;
             }
             if reader.take_news() {
                 last_news = Instant::now();
