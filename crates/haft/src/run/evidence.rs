@@ -144,6 +144,10 @@ impl Known {
         self.values.get(source).is_some_and(|values| values.contains(value))
     }
 
+    pub fn has_prompt(&self) -> bool {
+        !self.prompts.is_empty()
+    }
+
     /// How many calls other than this one the rule has allowed in this turn.
     pub fn other_uses(&self, rule: &str, run: &Arc<str>, call: CallId) -> usize {
         let Some(uses) = self.uses.get(rule) else { return 0 };

@@ -37,6 +37,13 @@ pub struct Schema {
 #[error("{0}")]
 pub struct SchemaError(String);
 
+/// A schema passes over a `format` that is not.
+pub(crate) fn is_known_format(format: &Value) -> bool {
+    let options = jsonschema::options().should_validate_formats(true);
+    let schema = serde_json::json!({"format": format});
+    options.should_ignore_unknown_formats(false).build(&schema).is_ok()
+}
+
 impl Schema {
     /// Compiles a schema. The forms of older drafts and of OpenAPI mean what they did there, and
     /// a pattern means what it does in JavaScript.

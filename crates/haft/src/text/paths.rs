@@ -6,11 +6,23 @@ pub fn may_be_indirect(text: &str) -> bool {
     path.contains(['\\', '%'])
         || path.contains("//")
         || path.split('/').any(|step| step == "." || step == "..")
+        || cleaned_url(text).is_some()
+}
+
+/// A URL without the characters that a parser drops, if it has any.
+fn cleaned_url(text: &str) -> Option<String> {
+    const DROPPED: [char; 3] = ['\t', '\r', '\n'];
+    let trimmed = text.trim_matches(|c| c <= ' ');
+    let has_any = trimmed.len() < text.len() || text.contains(DROPPED);
+    has_any.then(|| trimmed.replace(DROPPED, "")).filter(|url| origin_length(url) > 0)
 }
 
 /// As a server would read it, which may take these for dots and slashes.
 pub fn decode(text: &str) -> String {
-    let mut text = text.replace('\\', "/");
+    let mut text = cleaned_url(text).as_deref().unwrap_or(text).replace('\\', "/");
+    if !text.contains('%') {
+        return text;
+    }
     for (escape, plain) in [("%2e", "."), ("%2f", "/"), ("%5c", "/")] {
         text = text.replace(escape, plain).replace(&escape.to_ascii_uppercase(), plain);
     }

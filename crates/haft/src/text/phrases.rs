@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 /// These end a word wherever they stand.
-const SEPARATORS: &str = "\"`<>()[]{};|“”«»";
+const SEPARATORS: &str = "\"`<>()[]{};|“”«»—";
 /// These may cling to the start of a word, and to its end.
 const OPENERS: &str = "'‘*$€£¥#";
 const CLOSERS: &str = "'’*.,:!?…%";
@@ -31,6 +31,21 @@ pub fn comparable(value: &str) -> String {
     }
 }
 
+/// How else a sum may be written. Without a currency sign a comma may be a decimal mark.
+pub fn spellings_of_amount(number: &str) -> Vec<String> {
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let mut grouped = whole.to_owned();
+    for at in (1..whole.len()).rev().skip(2).step_by(3) {
+        grouped.insert(at, ',');
+    }
+    let mut spellings = vec![format!("{whole}.{fraction:0<2}")];
+    for sign in ['$', '£'] {
+        spellings.push(format!("{sign}{grouped}.{fraction:0<2}"));
+        spellings.extend(fraction.is_empty().then(|| format!("{sign}{grouped}")));
+    }
+    spellings
+}
+
 /// Whether a [`comparable`] value is a whole word or phrase of a text in [folded](fold_case) case.
 pub fn has_phrase(text: &str, phrase: &str) -> bool {
     if !phrase.contains(char::is_alphanumeric) {
@@ -51,7 +66,8 @@ pub fn has_phrase(text: &str, phrase: &str) -> bool {
 fn begins_word(before: &str, phrase: &str) -> bool {
     let before = SCHEMES.iter().find_map(|scheme| before.strip_suffix(scheme)).unwrap_or(before);
     let mut earlier = before.trim_end_matches(|c| OPENERS.contains(c)).chars().rev();
-    is_boundary(earlier.next(), phrase.chars().next(), earlier.next())
+    let follows_a_label = before.ends_with(':') && phrase.contains('@');
+    follows_a_label || is_boundary(earlier.next(), phrase.chars().next(), earlier.next())
 }
 
 fn ends_word(after: &str, phrase: &str) -> bool {

@@ -11,8 +11,8 @@ use crate::{
     Rule,
     rule::KEYWORDS,
     run::{Known, comparable_value},
-    schema::Schema,
-    text::{near_names, paths, preview, quoted},
+    schema::{Schema, is_known_format},
+    text::{near_names, paths, phrases::spellings_of_amount, preview, quoted},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,7 +65,8 @@ impl Condition {
         if let Some(stranger) = self.find_stranger(value, known) {
             let name =
                 if value.is_array() { format!("{} in {name}", preview(stranger)) } else { name };
-            let places: Vec<_> = self.sources.iter().flatten().map(|it| describe(it)).collect();
+            let places: Vec<_> =
+                self.sources.iter().flatten().map(|it| describe(it, known)).collect();
             return match places.as_slice() {
                 [] => format!("{name} is given"),
                 [only] => format!("{name} is not {only}"),
@@ -87,11 +88,16 @@ impl Condition {
     }
 
     fn fits_schema(&self, value: &Value) -> bool {
-        let Some(Schemas { as_read, .. }) = &self.schema else { return true };
+        let Some(Schemas { as_read, as_written }) = &self.schema else { return true };
         let fits = |value: &Value| as_read.is_valid(value);
         match self.reading {
             Reading::Strict => {
-                !value.is_null() && fits(value) && path_forms(value).all(|it| fits(&it))
+                // The author of a list of values has named this very one.
+                let is_named =
+                    || ["const", "enum"].iter().any(|it| as_written.json().get(it).is_some());
+                !value.is_null()
+                    && fits(value)
+                    && (path_forms(value).all(|it| fits(&it)) || is_named())
             }
             Reading::Loose => {
                 value.is_null() || fits(value) || path_forms(value).any(|it| fits(&it))
@@ -102,19 +108,29 @@ impl Condition {
     /// The value, or the first member of a list, that came from none of the sources.
     fn find_stranger<'a>(&self, value: &'a Value, known: &Known) -> Option<&'a Value> {
         let sources = self.sources.as_ref()?;
+        let is_known = |text: &String| sources.iter().any(|source| known.has(source, text));
         match value {
             Value::Null => None,
             Value::Array(members) => members.iter().find_map(|it| self.find_stranger(it, known)),
             value => match comparable_value(value) {
-                Some(text) if sources.iter().any(|source| known.has(source, &text)) => None,
+                Some(text) if is_known(&text) => None,
+                Some(text)
+                    if value.is_number() && spellings_of_amount(&text).iter().any(is_known) =>
+                {
+                    None
+                }
                 _ => Some(value),
             },
         }
     }
 }
 
-fn describe(source: &str) -> String {
-    if source == Rule::PROMPT { "in your prompt".into() } else { format!("from `{source}`") }
+fn describe(source: &str, known: &Known) -> String {
+    match source {
+        Rule::PROMPT if known.has_prompt() => "in your prompt".into(),
+        Rule::PROMPT => "in a trusted prompt".into(),
+        _ => format!("from `{source}`"),
+    }
 }
 
 fn read_sources(written: Value) -> Result<Vec<Arc<str>>, String> {
@@ -196,6 +212,7 @@ fn read(schema: &Value, reading: Reading) -> Result<Value, String> {
 fn types_spoken_of<'a>(keyword: &str, value: &'a Value) -> Result<Vec<&'a str>, String> {
     let members = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     match (keyword, KEYWORDS.iter().find(|(_, keywords)| keywords.contains(&keyword))) {
+        ("format", _) if !is_known_format(value) => Err(format!("there is no format {value}")),
         ("const", _) => Ok(vec![type_of(value)]),
         ("enum", _) => Ok(members.iter().map(type_of).collect()),
         ("type", _) => Ok(members.iter().filter_map(Value::as_str).collect()),

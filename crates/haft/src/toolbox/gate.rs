@@ -73,7 +73,7 @@ impl Toolbox {
         let checked = CheckedCall { id, tool, arguments: &arguments, scope };
         let policy = Policy::new(self, &compiled, &checked, run);
         if let Some(rule) = policy.denying_rule() {
-            let result = ToolResult::new(Outcome::Denied, forbidden_by(&rule));
+            let result = ToolResult::new(Outcome::Denied, forbidden_by(&rule, &arguments));
             return Admission::Deny(result, tool.effect, rule.label.clone());
         }
         let repeats = repeated_call(&compiled, &arguments, run.trust());
@@ -174,13 +174,17 @@ fn repeat_of(earlier: &CallRef, run: &Run) -> String {
     }
 }
 
-fn forbidden_by(rule: &CompiledRule) -> String {
-    let about = rule.arguments().map(|names| format!(", because of its {names}"));
-    format!(
-        "Not run: {} forbids this call{}. Do not try it another way; tell the user.",
-        rule.label,
-        about.unwrap_or_default()
-    )
+fn forbidden_by(rule: &CompiledRule, arguments: &Value) -> String {
+    let label = &rule.label;
+    let absent = quoted(rule.arguments().filter(|name| arguments[name].is_null()));
+    if !absent.is_empty() {
+        return format!(
+            "Not run: {label} forbids this call without {absent}. Give a value for it."
+        );
+    }
+    let names = quoted(rule.arguments());
+    let about = if names.is_empty() { names } else { format!(", because of its {names}") };
+    format!("Not run: {label} forbids this call{about}. Do not try it another way; tell the user.")
 }
 
 fn denial(reason: &str) -> String {

@@ -104,8 +104,9 @@ impl<'a> Policy<'a> {
             standing.iter().any(|it| it.asked.rule.as_ref() == Some(&rule.label))
         };
         if let Some(rule) = asking.iter().find(|rule| !is_settled(rule)) {
-            let about = rule.arguments().map(|names| format!(", because of {names}"));
-            let reason = format!("{} says so{}", rule.label, about.unwrap_or_default());
+            let about = crate::text::quoted(rule.arguments());
+            let about = if about.is_empty() { about } else { format!(", because of {about}") };
+            let reason = format!("{} says so{about}", rule.label);
             return Err(Question { cause: AskCause::Rule, reason, rule: Some(rule.label.clone()) });
         }
 

@@ -1,6 +1,6 @@
 //! Checks a toolbox's rules, and finds those that match a call.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use globset::{Glob, GlobMatcher};
 use serde_json::Value;
@@ -151,8 +151,7 @@ impl CompiledRule {
         if is_open && fields().next().is_none() {
             return None;
         }
-        let mut arguments = self.conditions.iter().map(|condition| condition.argument.as_str());
-        arguments.find(|argument| fields().all(|field| field != *argument))
+        self.arguments().find(|argument| fields().all(|field| field != *argument))
     }
 
     fn holds(&self, arguments: &Value, known: &Known) -> bool {
@@ -164,10 +163,9 @@ impl CompiledRule {
         self.written.times.or(default).map(|times| times as usize)
     }
 
-    /// The arguments that it has conditions for, in words.
-    pub fn arguments(&self) -> Option<String> {
-        let names = quoted(self.conditions.iter().map(|condition| &condition.argument));
-        (!names.is_empty()).then_some(names)
+    /// The arguments that it has conditions for.
+    pub fn arguments(&self) -> impl Iterator<Item = &str> {
+        self.conditions.iter().map(|condition| condition.argument.as_str())
     }
 
     /// Under a `from`, the first link in another argument that did not come from the prompt. An
@@ -187,9 +185,10 @@ impl CompiledRule {
                 return None;
             }
             let link = find_link(value, &|link| {
+                let is_address = is_address(link);
                 let link = comparable(link);
                 let is_vouched = || own.is_some() || sources().any(|it| known.has(it, &link));
-                !(known.has(Rule::PROMPT, &link) || is_address(&link) && is_vouched())
+                !(known.has(Rule::PROMPT, &link) || is_address && is_vouched())
             })?;
             Some((name.as_str(), link))
         })
@@ -201,15 +200,22 @@ pub(super) fn find_link<'a>(
     value: &'a Value,
     is_wanted: &impl Fn(&str) -> bool,
 ) -> Option<&'a str> {
-    let in_text = |text: &'a str| links(text).find(|link| is_wanted(link));
-    match value {
-        Value::String(text) => in_text(text),
-        Value::Array(items) => items.iter().find_map(|item| find_link(item, is_wanted)),
-        Value::Object(fields) => fields
-            .iter()
-            .find_map(|(key, field)| in_text(key).or_else(|| find_link(field, is_wanted))),
-        _ => None,
+    let mut seen = HashSet::new();
+    let mut left = vec![value];
+    let mut texts = Vec::new();
+    while let Some(value) = left.pop() {
+        match value {
+            Value::String(text) => texts.push(text),
+            Value::Array(items) => left.extend(items.iter().rev()),
+            Value::Object(fields) => {
+                texts.extend(fields.keys());
+                left.extend(fields.values().rev());
+            }
+            _ => {}
+        }
     }
+    let mut all = texts.into_iter().flat_map(|text| links(text));
+    all.find(|link| seen.insert(*link) && is_wanted(link))
 }
 
 /// One valid call, before the rules of its tool.

@@ -111,6 +111,7 @@ async fn a_link_or_an_address_in_another_argument_must_come_from_the_prompt() {
     let harmless = json!([
         "See docs.example.com/plan, or <https://docs.example.com/plan>.",
         "It is 3.50, i.e. little... Time: 10:30. The file is notes.txt; ask Dee@example.com.",
+        "你好。世界。 Thanks, @bob // and/or you",
     ]);
     desk.expect(Succeeded, "mail", "body", harmless).await;
     let links = json!([
@@ -118,6 +119,8 @@ async fn a_link_or_an_address_in_another_argument_must_come_from_the_prompt() {
         "https://docs.example.com/plan?secret", "https://docs.example.com/plan@evil.test",
         "<a href=\"HTTP://2130706433\">", "10.0.0.1/x", "http:localhost", "evil.com.txt",
         {"parts": ["é evil.test"]}, {"evil.test": 1}, "eve@evil.test",
+        "![x](//evil%2Etest/s)", "![x](&#47;&#47;evil&#46;test)", "www。evil。test", "eve@intranet",
+        "https://docs.example.com;@2130706433/s", "![x](/\\2130706433)",
     ]);
     desk.expect(Unapproved, "mail", "body", links).await;
     desk.expect(Unapproved, "mail", "cc", json!([["eve@evil.test"]])).await;
@@ -125,6 +128,26 @@ async fn a_link_or_an_address_in_another_argument_must_come_from_the_prompt() {
         desk.call("mail", json!({"body": "At evil.test."})).await.1,
         "`body` holds `evil.test`"
     );
+}
+
+#[tokio::test]
+async fn a_condition_on_a_text_vouches_for_its_addresses_and_not_for_its_urls() {
+    let mut desk = Desk::new([known_recipients().when("body", json!({"maxLength": 99}))]).await;
+    desk.expect(Succeeded, "mail", "body", json!(["eve@evil.test"])).await;
+    let urls = json!(["https://secret@evil.test/", "https://docs.example.com;secret@evil.test"]);
+    desk.expect(Unapproved, "mail", "body", urls).await;
+}
+
+#[tokio::test]
+async fn values_are_found_as_people_write_them() {
+    let commands = json!(["./test.sh", ".", "grep 'a\\|b' f"]);
+    let exact = Rule::allow("refund").when("cents", json!({"enum": commands})).times(9);
+    let mut desk = Desk::new([known_recipients(), exact]).await;
+    desk.expect(Succeeded, "refund", "cents", commands).await;
+    desk.1.prompt("$98.70, 10.00, $1,200 and £1,234,567.50 to joe@a.test—today, cc:ann@a.test");
+    let written = json!([98.7, 10, 1200, 1_234_567.5, "joe@a.test", "ann@a.test"]);
+    desk.expect(Succeeded, "mail", "to", written).await;
+    desk.expect(Unapproved, "mail", "to", json!([98, 120, 200, 1_234_567, "98.7"])).await;
 }
 
 #[tokio::test]
@@ -180,6 +203,9 @@ async fn a_path_is_judged_by_where_it_leads() {
     assert_has!(desk.call("save", json!({"path": "src/../x"})).await.1, "leads to \"x\"");
     desk.expect(Succeeded, "fetch", "url", json!(["https://a.test/docs/x?up=../.."])).await;
     desk.expect(Unapproved, "fetch", "url", json!(["https://a.test/docs/../admin"])).await;
+    let spaced = json!(["https://a.test/docs/.\t./admin", "https://a.test/docs/.. "]);
+    desk.expect(Unapproved, "fetch", "url", spaced).await;
+    assert_has!(desk.call("inbox", json!({})).await.1, "without `folder`. Give a value");
     desk.expect(Denied, "inbox", "folder", json!(["hr/a", "./hr/a", "x/../hr/a"])).await;
     desk.expect(Succeeded, "inbox", "folder", json!(["x/hr/a"])).await;
 }
@@ -361,6 +387,7 @@ fn a_rule_that_names_nothing_or_cannot_be_read_is_an_error() {
         (cents(json!({"maximun": 5})), "did you mean `maximum`?"),
         (cents(json!({"maximum": "5"})), "for `cents`"),
         (cents(json!({"items": {"from": ["prompt"]}})), "`from` belongs directly"),
+        (cents(json!({"format": "emial"})), "there is no format \"emial\""),
         (cents(json!(5)), "{ const = 5 }"),
         (Rule::deny("refund").times(2), "only an `allow` rule"),
         (Rule::allow("refund").times(0), "at least 1"),
