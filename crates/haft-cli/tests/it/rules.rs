@@ -125,7 +125,7 @@ fn lint_warns_of_open_and_dead_rules() {
         description = 'Sends.'
         effect = 'destructive'
         command = ['true']
-        parameters.properties = { to = { type = 'string' }, cents = { type = 'integer', minimum = 10 } }
+        parameters.properties = { to = { type = 'string' }, tags = { type = 'array' }, cents = { type = 'integer', minimum = 10 } }
         [tools.inbox]
         description = 'Reads.'
         effect = 'read'
@@ -142,6 +142,10 @@ fn lint_warns_of_open_and_dead_rules() {
             None,
         ),
         ("allow = 'send'", open),
+        ("allow = 'send'\nwhen.cents.from = ['prompt']", open),
+        ("allow = 'send'\nwhen.to.pattern = '^a@b[.]c|d@b[.]c$'", open),
+        ("allow = 'send'\nwhen.to.pattern = '^(a|d)@b[.]c$'", None),
+        ("deny = 'send'\nwhen.tags.items.const = 'a'", open),
         ("allow = 'send'\nwhen.cents.maximum = 50", open),
         ("allow = 'send'\nwhen.to.from = ['inbox.body']", open),
         ("allow = 'send'\nwhen.to.pattern = '@example[.]com$'", open),

@@ -16,7 +16,7 @@ pub const PERMISSION_RULES: &[Rule] = &[OPEN, DEAD];
 const OPEN: Rule = Rule {
     name: "rule-open-to-strangers",
     severity: Severity::Warning,
-    what: "An `allow` rule can be satisfied with values that a stranger chose.",
+    what: "A rule lets through values that a stranger chose.",
     why: "After untrusted text an attacker may drive the model, and can do all that a rule allows.",
     fix: "Hold each destination to `from` or to a whole pattern, and vouch only for fields that \
           no stranger can set.",
@@ -91,6 +91,11 @@ fn find_opening(rule: &haft::Rule, tool: &Definition, tools: &[&Definition]) -> 
     let written_by_others = pattern!(
         r"^(body|content|text|message|subject|title|description|from|sender|reply_to|author)$"
     );
+    // A `from` on another argument holds the links and addresses in these.
+    let holds_links = pattern!(r"^(b?cc|urls?|(\w+_)?email)$");
+    if let Some(fault) = find_list_opening(rule) {
+        return Some(fault);
+    }
     if rule.action != RuleAction::Allow || !can_be_gated(tool) {
         return None;
     }
@@ -110,7 +115,7 @@ fn find_opening(rule: &haft::Rule, tool: &Definition, tools: &[&Definition]) -> 
     for (argument, _) in schema::fields(&tool.parameters) {
         let is_destination = destination.is_match(argument);
         let Some(condition) = rule.conditions.get(argument) else {
-            let is_linked = rule.sources().next().is_some();
+            let is_linked = rule.sources().next().is_some() && holds_links.is_match(argument);
             if is_destination && !is_linked && (tool.effect == Effect::Destructive || tool.outbound)
             {
                 return Some(format!("{} can be anything", quoted([argument])));
@@ -121,13 +126,48 @@ fn find_opening(rule: &haft::Rule, tool: &Definition, tools: &[&Definition]) -> 
         schema::each(condition, &mut |_, part| {
             let text =
                 part.get("pattern").and_then(Value::as_str).filter(|_| !part.contains_key("from"));
-            fault = fault.or(text.and_then(|text| find_loose_pattern(text, is_destination)));
+            let mut branches = text.into_iter().flat_map(branches);
+            fault = fault.or(branches.find_map(|text| find_loose_pattern(text, is_destination)));
         });
         if let Some(fault) = fault {
             return Some(format!("the pattern for {} {fault}", quoted([argument])));
         }
     }
     None
+}
+
+fn find_list_opening(rule: &haft::Rule) -> Option<String> {
+    let (wrong, right) = if rule.action == RuleAction::Allow {
+        ("contains", "items")
+    } else {
+        ("items", "contains")
+    };
+    let is_open = |condition: &Value| {
+        condition.get(wrong).is_some()
+            && [right, "from"].iter().all(|it| condition.get(it).is_none())
+    };
+    let (argument, _) = rule.conditions.iter().find(|(_, condition)| is_open(condition))?;
+    let argument = quoted([argument]);
+    Some(format!("one harmless member of {argument} gets the rest past `{wrong}`; use `{right}`"))
+}
+
+/// A pattern's alternatives outside any group. An anchor belongs to only one of them.
+fn branches(pattern: &str) -> Vec<&str> {
+    let mut branches = Vec::new();
+    let (mut start, mut depth) = (0, 0);
+    for token in pattern!(r"\\.|\[(\\.|[^\]])*\]|[()|]").find_iter(pattern) {
+        match token.as_str() {
+            "(" => depth += 1,
+            ")" => depth -= 1,
+            "|" if depth == 0 => {
+                branches.push(&pattern[start..token.start()]);
+                start = token.end();
+            }
+            _ => {}
+        }
+    }
+    branches.push(&pattern[start..]);
+    branches
 }
 
 fn find_loose_pattern(text: &str, is_destination: bool) -> Option<&'static str> {
@@ -197,7 +237,11 @@ fn find_contradiction(condition: &Value, parameter: &Value, action: RuleAction) 
     let spoken_of =
         condition.as_object()?.keys().find_map(|keyword| haft::Rule::type_spoken_of(keyword));
     if let Some((kind, spoken_of)) = kind.zip(spoken_of).filter(|(kind, spoken)| kind != spoken) {
-        let advice = if kind == "array" { "; put it in `items` or `contains`" } else { "" };
+        let advice = match (kind.as_str(), action) {
+            ("array", RuleAction::Allow) => "; put it in `items`",
+            ("array", _) => "; put it in `contains`",
+            _ => "",
+        };
         let outcome = if action == RuleAction::Allow { "" } else { ", so it tells no calls apart" };
         return Some(format!(
             "speaks of the type {spoken_of}, and the argument is of {kind}{outcome}{advice}"
