@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use haft::{Model, provider::Api, text::quoted};
 use serde::{Deserialize, Serialize};
 
-use crate::{Environment, Error, Project, RunOptions, error::Result};
+use crate::{Environment, Error, Project, RunOptions, error::Result, options::ModelSettings};
 
 const LOCAL: &str = "local";
 
@@ -14,6 +14,13 @@ const LOCAL: &str = "local";
 pub struct Connection {
     model: String,
     address: Address,
+    /// The API that the run began with, once its model has been changed. A manifest that names no
+    /// model has its key for that one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    first_api: Option<String>,
+    /// Whether its settings are those of the entry in `fallback` that has its name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_fallback: bool,
 }
 
 /// An address and where it came from, which decides what key may go to it.
@@ -46,7 +53,7 @@ impl Connection {
                 "--base-url is stored with the run, so it cannot hold a password; write base_url = \"${NAME}\" in the manifest",
             ));
         }
-        let mut chosen = Self { model, address: Address::Vendor };
+        let mut chosen = Self { model, ..Self::default() };
         let (api, name) = chosen.model(&mut project.environment.clone())?;
         let Some(api) = api else {
             // A path is stored whole, so that the run resumes from any folder.
@@ -57,7 +64,7 @@ impl Connection {
             }
             return Ok(chosen);
         };
-        let in_manifest = project.model.base_url.clone().filter(|_| is_for(project, api));
+        let in_manifest = project.model.base_url.clone().filter(|_| is_for(&project.model, api));
         chosen.address = (options.base_url.clone().map(Address::Flag))
             .or(in_manifest.map(Address::Manifest))
             .or_else(|| {
@@ -66,6 +73,41 @@ impl Connection {
             })
             .unwrap_or_default();
         Ok(chosen)
+    }
+
+    /// To another model or address. An address from a flag stays for models of the same API.
+    pub fn changed(&self, options: &RunOptions, project: &Project) -> Result<Self> {
+        let mut project = project.clone();
+        let (api, _) = self.model(&mut project.environment)?;
+        let model = options.model.as_deref().map(Environment::escape).unwrap_or_default();
+        let mut changed = Self {
+            first_api: self.first_api.clone().or(api.map(|api| api.to_string())),
+            is_fallback: options.base_url.is_none() && project.model.name.as_ref() != Some(&model),
+            model,
+            address: Address::Vendor,
+        };
+        changed.is_fallback = changed.fallback_entry(&project).is_some();
+        project.model = changed.settings(&project);
+        let Self { model, address, .. } = Self::choose(options, &project)?;
+        changed = Self { model, address, ..changed };
+        let (new_api, _) = changed.model(&mut project.environment)?;
+        let keeps_api = api.zip(new_api).is_some_and(|(old, new)| is_same_vendor(old, new));
+        let is_placed = options.base_url.is_some() || changed.is_fallback;
+        if keeps_api && !is_placed && matches!(self.address, Address::Flag(_)) {
+            changed.address = self.address.clone();
+        }
+        Ok(changed)
+    }
+
+    fn fallback_entry<'a>(&self, project: &'a Project) -> Option<&'a ModelSettings> {
+        let mut entries = project.fallbacks.iter();
+        entries.find(|entry| self.is_fallback && entry.name.as_ref() == Some(&self.model))
+    }
+
+    fn settings(&self, project: &Project) -> ModelSettings {
+        let mut settings = self.fallback_entry(project).unwrap_or(&project.model).clone();
+        settings.api = settings.api.or_else(|| self.first_api.as_ref()?.parse().ok());
+        settings
     }
 
     /// The API, or `None` for the embedded model, and the model's name.
@@ -95,33 +137,34 @@ impl Connection {
         let (api, model) = self.model(&mut project.environment)?;
         let Some(api) = api else { return embedded(model) };
         let base_url = self.base_url(api, &mut project.environment)?;
+        let settings = self.settings(project);
         // The manifest may have changed since the run began, and its key may be for another server.
-        let applies = is_for(project, api)
+        let applies = is_for(&settings, api)
             && match &self.address {
                 Address::Flag(_) => true,
-                Address::Manifest(written) => project.model.base_url.as_ref() == Some(written),
-                Address::Vendor | Address::VendorVariable(_) => project.model.base_url.is_none(),
+                Address::Manifest(written) => settings.base_url.as_ref() == Some(written),
+                Address::Vendor | Address::VendorVariable(_) => settings.base_url.is_none(),
             };
-        let key = project.model.api_key.as_deref().filter(|_| applies);
+        let key = settings.api_key.as_deref().filter(|_| applies);
         let mut provider =
-            api.connect(&model, Some(&base_url), key)?.strict(project.model.strict.unwrap_or(true));
+            api.connect(&model, Some(&base_url), key)?.strict(settings.strict.unwrap_or(true));
         if key.is_none() && matches!(self.address, Address::VendorVariable(_)) {
             provider = provider.key_from_env()?;
         }
-        if project.model.server_history && api.can_keep_history() {
+        if settings.server_history && api.can_keep_history() {
             provider = provider.server_history()?;
         }
-        if let Some(retries) = project.model.retries {
+        if let Some(retries) = settings.retries {
             provider = provider.retries(retries);
         }
-        if let Some(timeout) = project.model.stall_timeout {
+        if let Some(timeout) = settings.stall_timeout {
             provider = provider.stall_timeout(timeout);
         }
         if applies {
-            for (name, value) in &project.model.headers {
+            for (name, value) in &settings.headers {
                 provider = provider.header(name, value)?;
             }
-            for (name, value) in &project.model.request {
+            for (name, value) in &settings.request {
                 provider = provider.field(name, value.clone());
             }
         }
@@ -130,9 +173,13 @@ impl Connection {
 }
 
 /// Whether the manifest's address, key, headers and request fields are meant for this API.
-fn is_for(project: &Project, api: Api) -> bool {
+fn is_for(settings: &ModelSettings, api: Api) -> bool {
+    settings.api.is_none_or(|own| is_same_vendor(own, api))
+}
+
+fn is_same_vendor(one: Api, other: Api) -> bool {
     let is_openai = |api| matches!(api, Api::OpenAi | Api::OpenAiChat);
-    project.model.api.is_none_or(|own| own == api || is_openai(own) && is_openai(api))
+    one == other || is_openai(one) && is_openai(other)
 }
 
 #[cfg(feature = "local")]

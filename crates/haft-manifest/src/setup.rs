@@ -121,7 +121,7 @@ impl Setup {
             None => self.connection.name(&mut project.environment.clone())?,
         };
         let options = RunOptions { model: Some(model), base_url, ..RunOptions::default() };
-        self.connection = Connection::choose(&options, project)?;
+        self.connection = self.connection.changed(&options, project)?;
         Ok(())
     }
 
