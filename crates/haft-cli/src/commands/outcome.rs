@@ -80,8 +80,9 @@ impl Ending<'_> {
             text += &match stop.reason {
                 StopReason::JournalError => String::new(),
                 StopReason::MaxCost => {
+                    let change = if self.run.cost().is_some() { "raise" } else { "remove" };
                     format!(
-                        "To go on, raise `max_cost` in the manifest and run `haft resume {id}`.\n"
+                        "To go on, {change} `max_cost` in the manifest and run `haft resume {id}`.\n"
                     )
                 }
                 StopReason::ContextFull => {

@@ -39,7 +39,7 @@ impl Price {
         rates.into_iter().all(|rate| rate.is_finite() && rate >= 0.0)
     }
 
-    fn of(&self, usage: Usage) -> f64 {
+    pub(crate) fn of(&self, usage: Usage) -> f64 {
         let Usage { input_tokens, output_tokens, cached_tokens, cache_write_tokens } = usage;
         let plain = input_tokens.saturating_sub(cached_tokens).saturating_sub(cache_write_tokens);
         let millionths = plain as f64 * self.input

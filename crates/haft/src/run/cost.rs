@@ -20,7 +20,7 @@ impl Default for Bill {
 
 impl Run {
     /// In dollars, over all turns, with discarded replies, failed attempts and summaries. It is
-    /// `None` if a price is unknown.
+    /// `None` if a price is unknown, or a server did not count its tokens.
     pub fn cost(&self) -> Option<f64> {
         self.bill_so_far().dollars
     }
@@ -38,9 +38,14 @@ impl Run {
                 model = Some(requested.model);
             }
             let usage = entry.record.usage();
+            let model = model.and_then(|number| self.model_numbered(number));
             if usage != Usage::default() {
-                let model = model.and_then(|number| self.model_numbered(number));
                 dollars = dollars.and_then(|sum| Some(sum + model?.cost(usage, entry.at)?));
+            } else if entry.record.reply().is_some() {
+                // The server gave no count, so only a free reply has a known cost.
+                let some = Usage { input_tokens: 1, output_tokens: 1, ..usage };
+                dollars = dollars
+                    .filter(|_| model.and_then(|it| it.price).is_some_and(|it| it.of(some) == 0.0));
             }
         }
         Bill { records: self.entries.len(), model, dollars }

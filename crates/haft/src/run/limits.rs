@@ -106,7 +106,9 @@ impl Run {
             Some(cost) if cost < limit => return None,
             Some(cost) => format!("the run has cost ${cost:.4}, and the limit is ${limit}"),
             None => {
-                format!("the limit is ${limit}, and the price of an earlier request is unknown")
+                format!(
+                    "the limit is ${limit}, and an earlier request had no price or no count of tokens"
+                )
             }
         };
         Some(Stop::new(StopReason::MaxCost, detail))
