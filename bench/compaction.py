@@ -43,7 +43,10 @@ class Account:
 
     def answer(self, body: dict[str, Any]) -> tuple[int, dict[str, Any]]:
         prefix = tokens = cached = 0
-        for item in [[body.get("tools"), body.get("system")], *body["messages"]]:
+        for item in [
+            [body.get(key) for key in ("tools", "system", "tool_choice")],
+            *body["messages"],
+        ]:
             text = json.dumps(item)
             prefix = hash((prefix, text))
             tokens += len(text) // 4
@@ -55,7 +58,7 @@ class Account:
         self.cache.add(prefix)
 
         block: dict[str, Any] = {"type": "text", "text": "Done."}
-        if "tools" not in body or body.get("tool_choice") == {"type": "none"}:
+        if "tools" not in body or "Summarise it so far" in text:
             block["text"] = "Notes. " * 400
         elif self.rounds < ROUNDS:
             self.rounds += 1

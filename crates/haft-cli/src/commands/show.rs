@@ -81,7 +81,11 @@ impl Transcript {
                     let summary = compaction.summary.as_ref();
                     self.say(
                         "compacted",
-                        &describe_compaction(compaction.cuts.len(), summary.is_some()),
+                        &describe_compaction(
+                            compaction.cuts.len(),
+                            summary.is_some(),
+                            summary.is_some_and(|it| it.is_missing),
+                        ),
                     );
                     if let Some(summary) = summary.filter(|_| self.full) {
                         self.say("summary", &summary.text);

@@ -63,6 +63,9 @@ impl Progress {
                     brief(&result.text())
                 )
             }
+            Event::Retrying { error, wait } if wait.is_zero() => {
+                format!("{WARNING}↻{WARNING:#} trying again: {}", brief(&error.to_string()))
+            }
             Event::Retrying { error, wait } => format!(
                 "{WARNING}↻{WARNING:#} trying again in {}: {}",
                 duration(wait),
@@ -71,8 +74,11 @@ impl Progress {
             Event::Discarded { reason, .. } => {
                 format!("{DIM}· no usable reply: {}{DIM:#}", brief(&reason))
             }
-            Event::Compacted { results, summarised } => {
-                format!("{DIM}· to make room, {}{DIM:#}", describe_compaction(results, summarised))
+            Event::Compacted { results, summarised, dropped } => {
+                format!(
+                    "{DIM}· to make room, {}{DIM:#}",
+                    describe_compaction(results, summarised || dropped, dropped)
+                )
             }
             Event::Stopped(_) => return self.end_line(),
             _ => return,
@@ -101,9 +107,10 @@ impl Progress {
     }
 }
 
-pub fn describe_compaction(results: usize, summarised: bool) -> String {
+pub fn describe_compaction(results: usize, replaced_start: bool, dropped: bool) -> String {
     match results {
-        _ if summarised => "the start of the conversation was summarised".into(),
+        _ if dropped => "the start of the conversation was dropped, with no summary".into(),
+        _ if replaced_start => "the start of the conversation was summarised".into(),
         1 => "one result was shortened".into(),
         _ => format!("{results} results were shortened"),
     }

@@ -10,8 +10,8 @@ use super::Inner;
 use crate::{
     Event, NextRequest, OutputSchema, Run, Stop, StopReason, ToolCall, ToolChoice,
     model::{
-        Attempt, Delta, ModelError, ModelErrorKind, ModelInfo, Offer, Request, RequestOptions,
-        Response,
+        Attempt, Delta, Finish, ModelError, ModelErrorKind, ModelInfo, Offer, Request,
+        RequestOptions, Response,
     },
     run::{self, Expectation, Plan},
     text::quoted,
@@ -45,7 +45,9 @@ impl Responder<'_> {
     /// Leaves the run with a new round, a stop or a reason to ask again, unless it is halted.
     pub async fn respond(&self, run: &mut Run, executor: &mut Executor<'_>) -> Option<()> {
         let Inner { toolbox, settings, .. } = self.agent;
-        if let Some(plan) = run.plan_compaction(settings) {
+        if let Some(plan) = run.plan_compaction(settings)
+            && run.knows_window_of(&*self.agent.model)
+        {
             return Box::pin(self.compact(plan, run, executor)).await;
         }
         let options = self.consult_hooks(run).await?;
@@ -90,22 +92,49 @@ impl Responder<'_> {
         }
         let reader = self.agent.toolbox.reader_name();
         if plan.needs_summary() {
-            let mut response = None;
+            let mut notes = None;
             if let Some(request) = run.summary_request(&mut plan, &self.agent.settings) {
-                match self.ask_model(request, None, run, executor).await? {
-                    Ok(summary) => response = Some(summary),
-                    // Resuming tries again, where going on would lose what the model has found.
-                    Err(error) if !error.is_about_the_request() => {
-                        run.stop_for(error);
-                        return None;
-                    }
-                    Err(_) => {}
-                }
+                notes = self.ask_for_notes(request, &mut plan, run, executor).await?;
             }
-            run.add_summary(&mut plan, response, reader);
+            run.add_summary(&mut plan, notes.as_deref(), reader);
         }
         run.record_compaction(plan, reader);
         Some(())
+    }
+
+    /// The model's summary, if it gives one, unless the run is stopped meanwhile.
+    async fn ask_for_notes(
+        &self,
+        mut request: Request,
+        plan: &mut Plan,
+        run: &mut Run,
+        executor: &mut Executor<'_>,
+    ) -> Option<Option<String>> {
+        use ModelErrorKind::{ContextFull, MalformedReply};
+        // A change of `tool_choice` loses Anthropic's prompt cache, so words are tried first.
+        for choice in [ToolChoice::Auto, ToolChoice::None] {
+            request.options.tool_choice = choice;
+            match self.ask_model(request.clone(), None, run, executor).await? {
+                Ok(Response { reply, finish, usage }) => {
+                    plan.add_cost(usage);
+                    let is_usable =
+                        matches!(finish, Finish::Complete | Finish::CutOff { in_call: false });
+                    let is_only_text =
+                        reply.calls.is_empty() || request.options.tool_choice == ToolChoice::None;
+                    if is_usable && is_only_text && !reply.text.trim().is_empty() {
+                        return Some(Some(reply.text));
+                    }
+                }
+                Err(error) if error.kind == ContextFull => break,
+                Err(error) if error.kind == MalformedReply => {}
+                // Resuming tries again, where going on would lose what the model has found.
+                Err(error) => {
+                    run.stop_for(error);
+                    return None;
+                }
+            }
+        }
+        Some(None)
     }
 
     /// The options of the next request, unless the run is stopped meanwhile.
@@ -255,7 +284,8 @@ impl Responder<'_> {
             Delta::Call(call) => inbox.lock().reports.push(Report::Call(call.clone())),
             Delta::Sent(attempt) => {
                 let mut inbox = inbox.lock();
-                if let Some(error) = inbox.given_up.take() {
+                if let Some(mut error) = inbox.given_up.take() {
+                    error.message.insert_str(0, &format!("(turning to {}) ", attempt.model.id()));
                     listener.emit(|| Event::Retrying { error, wait: Duration::ZERO });
                 }
                 inbox.has_sent = true;

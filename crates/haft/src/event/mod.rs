@@ -51,6 +51,8 @@ pub enum Event {
         results: usize,
         /// Whether the start of the history was summarised.
         summarised: bool,
+        /// Whether it was dropped instead, since the model gave no summary.
+        dropped: bool,
     },
     /// A call waits for a person.
     Asked(Arc<Pending>),

@@ -56,7 +56,8 @@ pub(super) fn recorded_event(run: &Run, position: usize) -> Option<Event> {
         }
         Record::Compacted(compaction) => Event::Compacted {
             results: compaction.cuts.len(),
-            summarised: compaction.summary.is_some(),
+            summarised: compaction.summary.as_ref().is_some_and(|it| !it.is_missing),
+            dropped: compaction.summary.as_ref().is_some_and(|it| it.is_missing),
         },
         Record::Asked(pending) => Event::Asked(pending.clone()),
         Record::Decided { call, decision, .. } => {

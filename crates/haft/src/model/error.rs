@@ -26,12 +26,6 @@ impl ModelError {
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
         Self { kind, status: None, message: message.into(), usage: Usage::default() }
     }
-
-    /// Whether the same request would fail again, however long one waited and with any key.
-    pub(crate) fn is_about_the_request(&self) -> bool {
-        use ModelErrorKind::{Authentication, Quota, RateLimit, Unavailable};
-        !matches!(self.kind, Authentication | Quota | RateLimit | Unavailable)
-    }
 }
 
 impl fmt::Display for ModelError {

@@ -104,8 +104,17 @@ impl Model for Fallback {
                     outage.message += &earlier;
                     earlier.insert_str(0, &failure);
                 }
-                outcome => {
+                mut outcome => {
                     *failed_at.lock() = None;
+                    if let Err(error) = &mut outcome
+                        && matches!(
+                            error.kind,
+                            ModelErrorKind::Authentication | ModelErrorKind::InvalidRequest
+                        )
+                        && model.name() != self.name()
+                    {
+                        error.message += &format!(" (from the fallback {}){earlier}", model.name());
+                    }
                     return outcome;
                 }
             }

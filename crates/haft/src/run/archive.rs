@@ -69,7 +69,7 @@ impl Run {
     /// The run has had each result once, so its trust already reflects all that this gives.
     pub(crate) fn read_result(&self, call: &ToolCall) -> ToolResult {
         let invalid = |text| ToolResult::not_run(NotRunCause::InvalidArguments, text);
-        let Arguments { call, offset, pattern } = match read_arguments(call) {
+        let Arguments { call, offset, pattern } = match read_arguments(call, self) {
             Ok(arguments) => arguments,
             Err(problems) => return invalid(format!("Invalid arguments:\n{problems}")),
         };
@@ -99,14 +99,18 @@ impl Run {
     }
 }
 
-fn read_arguments(call: &ToolCall) -> Result<Arguments, String> {
+fn read_arguments(call: &ToolCall, run: &Run) -> Result<Arguments, String> {
     if let Some(reason) = &call.malformed {
         return Err(reason.clone());
     }
     let mut arguments = call.arguments.clone();
-    // 2.1 looks like a number. 2.10 cannot be told from it, and must be a string.
+    // 2.1 looks like a number, and then 2.10 cannot be told from it.
     if arguments["call"].is_f64() {
-        arguments["call"] = arguments["call"].to_string().into();
+        let id = arguments["call"].to_string();
+        if format!("{id}0").parse().is_ok_and(|other| run.call(other).is_some()) {
+            return Err(format!("give `call` as a string: \"{id}\" or \"{id}0\""));
+        }
+        arguments["call"] = id.into();
     }
     if let Some(schema) = &*PARAMETERS {
         schema.accept(&mut arguments).map_err(|problems| problems.to_string())?;

@@ -11,6 +11,8 @@ use crate::{CallId, Effect, Message, ToolResult, model::size};
 
 /// The share of the window that the history may fill. The rest is for the reply, and for error.
 const USABLE: f64 = 0.8;
+/// The share of that which earlier prompts may take.
+const EARLIER_PROMPTS: f64 = 0.4;
 // These are shares of the room: what is usable, less the tools and the prompts.
 const ONE_ROUND: f64 = 0.4;
 const RECENT: f64 = 0.12;
@@ -33,6 +35,8 @@ pub(crate) struct Plan {
     /// How many messages of the history a summary must stand for, if one is needed.
     pub(super) summary_length: Option<usize>,
     pub(super) room: u64,
+    /// The positions of the prompts that a summary would leave.
+    pub(super) kept_prompts: Vec<usize>,
 }
 
 fn share(whole: u64, part: f64) -> u64 {
@@ -59,22 +63,26 @@ impl Run {
             return None;
         }
         let length = self.messages.len();
-        let prompts = self.kept_prompts(&self.view.prompts, length);
-        let floor = self.window.overhead + prompts.map(|it| size::of_message(&it)).sum::<u64>();
+        let (kept_prompts, prompts_size) = self.choose_prompts(share(usable, EARLIER_PROMPTS));
+        let floor = self.window.overhead + prompts_size;
         let room = usable.saturating_sub(floor).max(share(capacity, LEAST_ROOM));
         let mut plan = Plan {
             compaction: Compaction { capacity, ..Compaction::default() },
             summary_length: None,
             room,
+            kept_prompts,
         };
 
         let start = self.summarised_length();
         let mut saved = self.cut_latest_round(share(room, ONE_ROUND), &mut plan.compaction.cuts);
-        if size.saturating_sub(saved) > floor + room {
+        let last_prompt = self.view.prompts.last().map(|at| size::of_message(&self.messages[*at]));
+        let can_fit = self.window.overhead + last_prompt.unwrap_or_default() < capacity;
+        if can_fit && size.saturating_sub(saved) > floor + room {
             let has_overflowed = self.window.overflows_in_a_row > 0;
             let is_too_large = has_overflowed && latest.saturating_sub(saved) > room;
-            let recent = if is_too_large { length } else { self.recent_start(start, room) };
-            let recent_size = (recent..length).map(|at| self.size_unless_prompt(at)).sum::<u64>();
+            let recent = if is_too_large { length } else { self.recent_start(start, &plan) };
+            let recent_size =
+                (recent..length).map(|at| self.size_unless_kept(at, &plan)).sum::<u64>();
             saved = self.clear_results(start..recent, &mut plan.compaction.cuts);
             let older = size.saturating_sub(floor + recent_size + saved);
             // A summary is best made of the results themselves, if the model can still read them.
@@ -125,18 +133,39 @@ impl Run {
         &visible[visible.len() - (self.messages.len() - position)]
     }
 
-    fn size_unless_prompt(&self, position: usize) -> u64 {
-        let is_prompt = self.view.prompts.binary_search(&position).is_ok();
-        if is_prompt { 0 } else { size::of_message(self.visible_message(position)) }
+    /// The latest prompt, and within `budget` the first and the newest others, with their size.
+    fn choose_prompts(&self, budget: u64) -> (Vec<usize>, u64) {
+        let Some((&latest, earlier)) = self.view.prompts.split_last() else {
+            return (Vec::new(), 0);
+        };
+        let mut kept = vec![latest];
+        let mut total = 0;
+        for &position in earlier.iter().take(1).chain(earlier.iter().skip(1).rev()) {
+            let size = size::of_message(&self.kept_prompt(position, false));
+            if total + size <= budget {
+                total += size;
+                kept.push(position);
+            }
+        }
+        kept.sort_unstable();
+        (kept, total + size::of_message(&self.messages[latest]))
+    }
+
+    fn size_unless_kept(&self, position: usize, plan: &Plan) -> u64 {
+        if plan.kept_prompts.binary_search(&position).is_ok() {
+            0
+        } else {
+            size::of_message(self.visible_message(position))
+        }
     }
 
     /// The position of the first of the messages that stay as they are.
-    fn recent_start(&self, start: usize, room: u64) -> usize {
+    fn recent_start(&self, start: usize, plan: &Plan) -> usize {
         let length = self.messages.len();
         let mut total = 0;
         let recent = (start..length).rev().take(MAX_RECENT_MESSAGES).take_while(|&at| {
-            total += self.size_unless_prompt(at);
-            at + 1 == length || total <= share(room, RECENT)
+            total += self.size_unless_kept(at, plan);
+            at + 1 == length || total <= share(plan.room, RECENT)
         });
         recent.last().unwrap_or(length)
     }

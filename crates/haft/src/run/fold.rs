@@ -152,6 +152,7 @@ impl Run {
 
     fn imported(&mut self, message: &Message) -> Result<(), InvalidRecord> {
         self.between_rounds()?;
+        self.view.imported = self.messages.len() + 1;
         let (reply, results) = match message {
             Message::Model { reply, results } => (reply, results),
             Message::User(content) => {

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 
 use super::{Plan, Record, Run, Settings, Summary};
 use crate::{
-    CallId, Message, Outcome, ToolChoice,
-    model::{Offer, Request, RequestOptions, Response, size},
+    CallId, Message, Outcome, Usage,
+    model::{Offer, Request, RequestOptions, size},
     text::{one_line_preview, shorten},
 };
 
@@ -19,6 +19,10 @@ const MAX_SUMMARY: u64 = 12_000;
 const BYTES_PER_WORD: u64 = 8;
 
 impl Plan {
+    pub(crate) fn add_cost(&mut self, usage: Usage) {
+        self.compaction.usage += usage;
+    }
+
     fn summary_size(&self) -> u64 {
         (self.room / SUMMARY).min(MAX_SUMMARY)
     }
@@ -59,36 +63,40 @@ impl Run {
         let is_small = plan.summary_size() < MAX_SUMMARY / 2;
         let small_budget = u32::try_from(plan.summary_size() / 2).ok().filter(|_| is_small);
         let options = RequestOptions {
-            tool_choice: ToolChoice::None,
             max_tokens: settings.options.max_tokens.or(small_budget.map(|it| it.max(64))),
             format: None,
-            ..settings.options
+            ..settings.options.clone()
         };
         Some(Request { system: settings.system.clone(), messages: messages.into(), tools, options })
     }
 
-    /// Without a usable response the start is dropped all the same, and an earlier summary stays.
-    pub(crate) fn add_summary(&self, plan: &mut Plan, response: Option<Response>, reader: &str) {
+    /// Without notes the start is dropped all the same, and an earlier summary stays.
+    pub(crate) fn add_summary(&self, plan: &mut Plan, notes: Option<&str>, reader: &str) {
         let Some(length) = plan.summary_length else { return };
-        let Response { reply, usage, .. } = response.unwrap_or_default();
+        let is_missing = notes.is_none();
         let earlier = self.compactions().iter().rev().find_map(|it| it.compaction.summary.as_ref());
-        let notes = match reply.text.trim() {
-            "" => earlier.and_then(|it| notes_of(&it.text)).unwrap_or("None could be made."),
-            text => text,
-        };
+        let notes =
+            notes.or_else(|| notes_of(&earlier?.text)).unwrap_or("None could be made.").trim();
         // The model's words must not pass for the record that follows them.
         let notes = shorten(notes, plan.summary_size() as usize).replace(NOTES_END, "");
         let rounds = self.closed_rounds.partition_point(|(_, at)| *at < length) as u32;
-        let text = format!(
-            "[To save room, the conversation up to here has been replaced by the user's messages, \
+        let keeps_all = plan.kept_prompts.len() == self.view.prompts.len();
+        let which = if keeps_all { "the" } else { "some of the" };
+        let mut text = format!(
+            "[To save room, the conversation up to here has been replaced by {which} user's messages, \
              above, and your own summary, below. That is not the user's words. {reader} still has \
              the result of any call of rounds 1 to {rounds}, such as \"1.1\".]\n\
              {NOTES_START}{notes}{NOTES_END}\n{}",
             self.ledger(rounds, plan.room / LEDGER)
         );
+        if length == self.messages.len() && self.round_at(length - 1).is_some() {
+            text += &format!(
+                "\nThe results of your last calls are new. Read them, from \"{rounds}.1\" on."
+            );
+        }
         plan.compaction.cuts.retain(|(call, _)| call.round > rounds);
-        plan.compaction.summary = Some(Summary { length, text });
-        plan.compaction.usage = usage;
+        let prompts = (!keeps_all).then(|| plan.kept_prompts.clone());
+        plan.compaction.summary = Some(Summary { length, text, prompts, is_missing });
     }
 
     /// Every write whose outcome is unknown, and the latest others. The rest are counted.
@@ -99,9 +107,17 @@ impl Run {
         });
         let mut lines = Vec::new();
         let mut counted: IndexMap<&str, (usize, CallId)> = IndexMap::new();
-        for id in began {
+        // Nothing says what an imported call did.
+        let imported_rounds =
+            self.closed_rounds.partition_point(|(_, at)| *at < self.view.imported) as u32;
+        let imported = self
+            .calls()
+            .map(|(id, ..)| id)
+            .take_while(|id| id.round <= imported_rounds.min(rounds));
+        for id in began.chain(Vec::from_iter(imported).into_iter().rev()) {
             let Some((call, result)) = self.call(id).zip(self.result(id)) else { continue };
             let (outcome, length) = match result.outcome {
+                Outcome::Succeeded if id.round <= imported_rounds => ("done, if it writes", 160),
                 Outcome::Succeeded => ("done", 160),
                 Outcome::Unknown => ("OUTCOME UNKNOWN, do not repeat it unchecked", 500),
                 Outcome::Failed => ("failed", 160),

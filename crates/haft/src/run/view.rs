@@ -41,6 +41,12 @@ pub struct Summary {
     pub length: usize,
     /// What the model is told.
     pub text: String,
+    /// The positions in the history of the prompts that are kept, unless all are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompts: Option<Vec<usize>>,
+    /// Whether the model gave no summary, so that the messages were only dropped.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_missing: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -49,6 +55,8 @@ pub(super) struct View {
     pub size: u64,
     /// The positions of the user's prompts in the history.
     pub prompts: Vec<usize>,
+    /// How many of the first messages were imported.
+    pub imported: usize,
     pub compacted: Option<Box<Compacted>>,
 }
 
@@ -73,7 +81,11 @@ pub(super) struct Applied {
 }
 
 impl Run {
-    /// The messages of the next request.
+    /// The messages of the next request: [`messages`](Self::messages), as compaction left them.
+    pub fn visible_messages(&self) -> &[Message] {
+        self.visible()
+    }
+
     pub(super) fn visible(&self) -> &Transcript {
         self.view.compacted.as_ref().map_or(&self.messages, |compacted| &compacted.messages)
     }
@@ -152,7 +164,9 @@ impl Run {
         if let Some(summary) = summary {
             let prompts =
                 &self.view.prompts[..self.view.prompts.partition_point(|at| *at < length)];
-            messages.extend(self.kept_prompts(prompts, start));
+            let kept = summary.prompts.as_deref().unwrap_or(prompts).iter();
+            let kept = kept.filter(|at| **at < start);
+            messages.extend(kept.map(|at| self.kept_prompt(*at, prompts.last() == Some(at))));
             messages.push(Message::User([summary.text.as_str().into()].into()));
         }
 
@@ -183,21 +197,19 @@ impl Run {
         messages
     }
 
-    /// Those of these prompts that come before `end`. Only the latest keeps its attachments.
-    pub(super) fn kept_prompts(
-        &self,
-        prompts: &[usize],
-        end: usize,
-    ) -> impl Iterator<Item = Message> {
-        let latest = prompts.last().copied();
-        prompts.iter().take_while(move |at| **at < end).map(move |&at| match &self.messages[at] {
-            Message::User(content) if Some(at) != latest && content.len() > 1 => {
-                let typed = content.iter().find(|piece| piece.as_text().is_some()).cloned();
-                let notice = "[What was attached here is left out, to save room.]".into();
-                Message::User(typed.into_iter().chain([notice]).collect())
-            }
-            message => message.clone(),
-        })
+    /// A prompt as it stands beside a summary. Only the latest keeps its attachments.
+    pub(super) fn kept_prompt(&self, position: usize, is_latest: bool) -> Message {
+        let message = &self.messages[position];
+        let Message::User(content) = message else { return message.clone() };
+        // Any text of an imported prompt may be the user's own.
+        let typed = if position < self.view.imported { content.len() } else { 1 };
+        let texts = content.iter().filter(|piece| piece.as_text().is_some());
+        let mut kept: Vec<_> = texts.take(typed).cloned().collect();
+        if is_latest || content.len() == 1 || kept.len() == content.len() {
+            return message.clone();
+        }
+        kept.push("[What was attached here is left out, to save room.]".into());
+        Message::User(kept.into())
     }
 
     fn shortened(&self, result: &ToolResult, kept: u64, handle: Handle) -> ToolResult {

@@ -1,7 +1,7 @@
 //! How much the model's context window holds, in the bytes of [`size`](crate::model::size).
 
 use super::{Input, Record, Requested, Run, Settings, now};
-use crate::{Usage, model::ModelInfo};
+use crate::{Model, Usage, model::ModelInfo};
 
 /// Prose and code take three or four.
 const BYTES_PER_TOKEN: f64 = 3.5;
@@ -37,6 +37,12 @@ impl Run {
     /// The model that was last asked. A run of format 1 recorded none.
     pub fn model(&self) -> Option<&ModelInfo> {
         self.model_numbered(self.window.model?)
+    }
+
+    /// After a change of model, what the run knows of a window is the old one's.
+    pub(crate) fn knows_window_of(&self, model: &dyn Model) -> bool {
+        let is_its = |last: &ModelInfo| model.models().iter().any(|it| it.name == last.name);
+        self.window.overflows_in_a_row > 0 || self.model().is_none_or(is_its)
     }
 
     pub(super) fn model_numbered(&self, number: u32) -> Option<&ModelInfo> {

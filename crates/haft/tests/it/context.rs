@@ -204,12 +204,16 @@ async fn old_reads_are_cleared_before_anything_is_summarised_and_distrust_and_so
     assert!((0.3..0.8).contains(&run.context_fill().unwrap()));
 }
 
+fn asks_for_summary(messages: &[Message]) -> bool {
+    json!(messages.last()).to_string().contains("Summarise it so far")
+}
+
 /// Makes calls with small results, and gives each request for a summary to `summarise`.
 fn chatty(
     summarise: impl Fn() -> Result<Response, ModelError> + Send + Sync + 'static,
 ) -> Scripted {
     Scripted::from_fn(move |seen| match seen.messages.last() {
-        _ if seen.tool_choice == haft::ToolChoice::None => summarise(),
+        _ if asks_for_summary(&seen.messages) => summarise(),
         Some(Message::Model { reply, .. }) => match reply.calls[0].arguments["n"].as_u64().unwrap()
         {
             99 => Ok(done()),
@@ -240,6 +244,76 @@ async fn a_summary_is_not_shown_runs_no_call_and_is_asked_for_again_after_an_out
     );
     assert_has!(last_request(&model), PROMPT, "My notes.", "No call has written anything");
     assert_eq!(last_request(&model).matches("</summary>").count(), 1);
+}
+
+#[tokio::test]
+async fn a_refusal_is_no_summary_and_a_refused_request_drops_nothing() {
+    let finish = haft::model::Finish::Refused("no".into());
+    let model =
+        chatty(move || Ok(Response { finish: finish.clone(), ..Response::text("I can't.") }));
+    let log = Log::default();
+    let refusing = agent(model.clone(), 5).context_window(3000).build().unwrap();
+    refusing.drive(&mut started()).on_event(|event| log.push(format!("{event:?}"))).await;
+    assert_has!(log.lines().concat(), "dropped: true");
+    assert!(!last_request(&model).contains("I can't."));
+
+    let mistyped = chatty(|| Err(ModelError::new(ModelErrorKind::InvalidRequest, "no such model")));
+    let (stop, run) = drive(agent(mistyped, 5).context_window(3000)).await;
+    assert_eq!(stop.reason, StopReason::ProviderError);
+    assert_eq!(run.visible_messages().len(), run.messages().len());
+}
+
+#[tokio::test]
+async fn a_chat_outlasts_its_own_prompts_and_one_that_is_too_large() {
+    let model = Scripted::from_fn(|seen| match json!(seen.messages).to_string().len() {
+        14_000.. => Err(ModelError::new(ModelErrorKind::ContextFull, "too long")),
+        _ => Ok(done()),
+    });
+    let agent = agent(model.clone(), 5).context_window(4000).build().unwrap();
+    let summaries = || model.requests().iter().filter(|it| asks_for_summary(&it.messages)).count();
+    let mut run = started();
+    for turn in 0..200 {
+        run.prompt(format!("Turn {turn}: {}", "word ".repeat(60)));
+        assert_eq!(agent.drive(&mut run).await.reason, StopReason::Answered, "{turn}");
+    }
+    let before = summaries();
+    assert!((1..25).contains(&before), "{before}");
+
+    run.prompt("paste ".repeat(4000));
+    assert_eq!(
+        (agent.drive(&mut run).await.reason, summaries()),
+        (StopReason::ContextFull, before)
+    );
+    run.prompt("Forget that.");
+    assert_eq!(agent.drive(&mut run).await.reason, StopReason::Answered);
+    assert_has!(last_request(&model), PROMPT, "Turn 199", "Forget that.", "some of the user's");
+}
+
+#[tokio::test]
+async fn a_summary_lists_imported_calls_and_keeps_all_text_of_imported_prompts() {
+    let reply = Response::call("pay", json!({"to": "Kim"})).reply;
+    let unknown = haft::ToolResult::new(Outcome::Unknown, "Timed out.");
+    let history = [
+        Message::User(["Some context.".into(), "The question.".into()].into()),
+        Message::Model { reply: reply.into(), results: vec![unknown.into()] },
+    ];
+    let mut run = Run::default();
+    run.import(history).unwrap();
+    run.prompt(PROMPT);
+    let model = chatty(|| Ok(Response::text("Notes.")));
+    agent(model.clone(), 5).context_window(3000).build().unwrap().drive(&mut run).await;
+    assert_has!(last_request(&model), "Notes.", "The question.", "1.1 pay", "OUTCOME UNKNOWN");
+}
+
+#[tokio::test]
+async fn a_call_that_is_given_as_a_number_is_read_only_if_it_is_clear() {
+    let many = (2..=10).fold(page(1), |reply, n| reply.and_call("page", json!({"n": n})));
+    let reads = read_result(json!({"call": 1.1})).and_call("read_result", json!({"call": 1.2}));
+    let (_, run) = drive(agent(Scripted::new([many, reads, done()]), 40_000)).await;
+    assert_eq!(
+        outcomes(&run)[10..].iter().map(|it| *it == Outcome::Succeeded).collect::<Vec<_>>(),
+        [false, true]
+    );
 }
 
 #[tokio::test]
@@ -279,7 +353,7 @@ impl haft::Model for Prompter {
         mut request: haft::model::Request,
         observe: haft::model::Observer<'_>,
     ) -> Result<Response, ModelError> {
-        if request.options.tool_choice == haft::ToolChoice::None {
+        if asks_for_summary(&request.messages) {
             return self.server.respond(request, observe).await;
         }
         let mut calls = request.messages.iter().flat_map(Message::calls_and_results);
