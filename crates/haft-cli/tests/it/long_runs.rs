@@ -142,6 +142,58 @@ fn a_run_goes_on_with_another_model_and_stays_with_it() {
 }
 
 #[test]
+fn another_model_keeps_the_address_or_takes_its_fallback_entry_and_no_other_vendors_key() {
+    let refusing = || Server::new(|_| Answer::new(400, json!({"error": {"message": "No."}})));
+    let (own, listed, other) = (refusing(), refusing(), refusing());
+    let project = Project::new(&format!(
+        "api_key = 'the-first-key'\nfallback = [{{ model = 'openai-chat:big', base_url = '{}', api_key = 'the-listed-key' }}]",
+        listed.url
+    ))
+    .env("OPENAI_BASE_URL", &other.url)
+    .env("ANTHROPIC_BASE_URL", &other.url);
+    let start = ["run", "Go.", "--json", "--model", "openai-chat:small", "--base-url", &own.url];
+    let run = project.haft(&start).exits(1).json();
+    let resume = |model| project.haft(&["resume", id_of(&run), "--model", model]).exits(1);
+    resume("openai-chat:large");
+    assert_eq!((own.requests().len(), other.requests().len()), (2, 0));
+    resume("openai-chat:big");
+    assert_has!(format!("{:?}", listed.requests()), "the-listed-key");
+    resume("anthropic:m");
+    assert_eq!(other.requests().len(), 1);
+    assert!(!format!("{:?}", other.requests()).contains("the-first-key"));
+}
+
+#[test]
+fn a_server_that_counts_no_tokens_cannot_pass_the_limit_on_cost() {
+    let call =
+        json!({"id": "a", "type": "function", "function": {"name": "look", "arguments": "{}"}});
+    let reply =
+        json!({"choices": [{"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]});
+    let server = Server::new(move |_| Answer::new(200, reply.clone()));
+    let rest = "limits.max_cost = 5\nprices.'openai-chat:m' = { input = 1, output = 1 }\n";
+    let project = Project::new(&manifest(
+        Wire::Chat,
+        &server,
+        &(rest.to_owned() + &script_tool("look", "read", "true")),
+    ));
+    let ran = project.haft(&["run", "Go.", "--no-stream"]).exits(4);
+    assert_has!(ran.stderr, "no count of tokens", "remove `max_cost`");
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
+fn a_run_whose_history_the_server_held_is_exported_whole() {
+    let first = Says::call("look", "{}").with_id("resp_1");
+    let server = Wire::Responses.script([first, Says::text("Done.")]);
+    let rest = format!("history = 'server'\n{}", script_tool("look", "read", "true"));
+    let project = Project::new(&manifest(Wire::Responses, &server, &rest));
+    let run = project.haft(&["run", "The prompt.", "--json"]).exits(0).json();
+    assert!(server.requests()[1].body["previous_response_id"].is_string());
+    project.haft(&["check", id_of(&run)]).exits(0);
+    assert_has!(project.haft(&["export", id_of(&run)]).exits(0).stdout, "The prompt.");
+}
+
+#[test]
 fn the_manifest_asks_for_server_held_history_only_where_there_is_such_a_thing() {
     let server = Wire::Responses.script([Says::text("Hi.")]);
     Project::new(&manifest(Wire::Responses, &server, "history = 'Server'"))

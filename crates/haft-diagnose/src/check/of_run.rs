@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use haft::{
-    Definition, Run, ToolChoice,
+    Definition, Run, ToolChoice, Value,
     model::{Offer, Request},
     provider::Api,
 };
@@ -33,11 +33,15 @@ pub fn request_of(
         request.tools = Offer::new(tools.to_vec()).into();
         return dialect.request_body(model, &request).map_err(failed);
     };
-    attempt.request.messages = run.messages().into();
+    attempt.request.messages = run.visible_messages().into();
     attempt.request.options.tool_choice = ToolChoice::Auto;
     attempt.request.options.stream = false;
     if attempt.continues {
         attempt.encoding = None;
+    }
+    // A server goes on from each of its replies only once.
+    if let Some(Value::Object(encoding)) = &mut attempt.encoding {
+        encoding.shift_remove("previous");
     }
     if attempt.model.api() == Some(dialect)
         && let Some(body) = attempt.body()
