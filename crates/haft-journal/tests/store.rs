@@ -83,6 +83,7 @@ on_both!(
     format_1_still_opens,
     a_format_1_call_that_was_searched_for_resumes,
     format_2_still_opens,
+    format_3_still_opens,
     a_secret_that_reads_like_the_format_is_concealed_only_in_free_text,
     a_driver_that_is_dropped_at_any_point_leaves_no_write_to_resume,
     the_first_tables_are_brought_up_to_date,
@@ -415,24 +416,39 @@ async fn a_format_1_call_that_was_searched_for_resumes(database: Database) {
     assert_eq!(run.text(), "Done.");
 }
 
+/// Stores the entries as that format's release did, and checks that they load whole.
+async fn load_fixture(database: &Database, store: &Store, format: u32, entries: &str) -> Run {
+    let entries: Value = serde_json::from_str(entries).unwrap();
+    let id = entries[0]["record"]["started"]["run"].as_str().unwrap();
+    database.sql(&format!(
+        "insert into haft_runs values ('{id}', 0, {format}, 'ffffffffffffffff', 'null', '')"
+    ));
+    database.sql(&format!("insert into haft_entries values ('{id}', 0, 0, '{entries}', {format})"));
+    let run = store.load(id).await.unwrap();
+    assert_eq!(json!(run.entries()), entries);
+    run
+}
+
+/// The fixture has every kind of record that format 3 added. Never change it.
+async fn format_3_still_opens(database: Database) {
+    let store = database.open().await;
+    let run = load_fixture(&database, &store, 3, include_str!("format-3.json")).await;
+    assert_eq!(run.cost(), Some(2.0));
+    assert_has!(json!(run.visible_messages()), "Go", "In short");
+    assert_has!(json!(run.messages()), "Head and tail");
+}
+
 /// The fixture has every kind of record that format 2 added. Never change it.
 async fn format_2_still_opens(database: Database) {
-    const ID: &str = "00000000000000b1";
     let store = database.open().await;
-    let entries: Value = serde_json::from_str(include_str!("format-2.json")).unwrap();
-    database.sql(&format!(
-        "insert into haft_runs values ('{ID}', 0, 2, 'ffffffffffffffff', 'null', '')"
-    ));
-    database.sql(&format!("insert into haft_entries values ('{ID}', 0, 0, '{entries}', 2)"));
-    let run = store.load(ID).await.unwrap();
-    assert_eq!(json!(run.entries()), entries);
+    let run = load_fixture(&database, &store, 2, include_str!("format-2.json")).await;
     let bodies: Vec<_> = run.attempts().map(|it| it.sent().unwrap().body().unwrap()).collect();
     assert_has!(bodies[0], "Be brief.", "Earlier", "max_tokens", "stream_options", "temperature");
     assert_has!(bodies[1], "In short");
     assert!(!bodies[1].contains("Earlier") && !bodies[1].contains("stream_options"));
 
     database.sql("update haft_entries set format = 99");
-    assert_has!(store.load(ID).await.unwrap_err(), "upgrade Haft");
+    assert_has!(store.load(run.id()).await.unwrap_err(), "upgrade Haft");
 }
 
 async fn a_secret_that_reads_like_the_format_is_concealed_only_in_free_text(database: Database) {
