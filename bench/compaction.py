@@ -142,7 +142,9 @@ def main() -> None:
     address = f"http://127.0.0.1:{server.server_port}"
 
     def summarise(model: Any) -> Any:
-        return SummarizationMiddleware(model, trigger=("fraction", 0.8), keep=("messages", 20))
+        return SummarizationMiddleware(
+            model, trigger=("tokens", WINDOW * 4 // 5), keep=("messages", 20)
+        )
 
     runs: list[tuple[str, int, Callable[[], None]]] = [
         (
