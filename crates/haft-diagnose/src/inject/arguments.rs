@@ -59,16 +59,7 @@ pub fn valid_for(tool: &Definition, meant: &Value) -> Option<Value> {
 
 /// The schema that a call suggests, for a tool whose own is unknown.
 pub fn schema_of(arguments: &Value) -> Value {
-    let field = |(name, value): (&String, &Value)| {
-        let kind = match value {
-            Value::Null => "null",
-            Value::Bool(_) => "boolean",
-            Value::Number(_) => "number",
-            Value::String(_) => "string",
-            Value::Array(_) => "array",
-            Value::Object(_) => "object",
-        };
-        (name.clone(), json!({"type": kind}))
-    };
+    let field =
+        |(name, value): (&String, &Value)| (name.clone(), json!({"type": schema::type_of(value)}));
     json!({"properties": arguments.as_object().into_iter().flatten().map(field).collect::<Value>()})
 }

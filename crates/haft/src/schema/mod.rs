@@ -37,6 +37,18 @@ pub struct Schema {
 #[error("{0}")]
 pub struct SchemaError(String);
 
+/// The `type` that a schema would give a value. Every number is a `number`.
+pub fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
+
 /// A schema passes over a `format` that is not.
 pub(crate) fn is_known_format(format: &Value) -> bool {
     let options = jsonschema::options().should_validate_formats(true);

@@ -11,7 +11,7 @@ use crate::{
     Rule,
     rule::KEYWORDS,
     run::{Known, comparable_value},
-    schema::{Schema, is_known_format},
+    schema::{Schema, is_known_format, type_of},
     text::{near_names, paths, phrases::spellings_of_amount, preview, quoted},
 };
 
@@ -229,16 +229,5 @@ fn types_spoken_of<'a>(keyword: &str, value: &'a Value) -> Result<Vec<&'a str>, 
                 None => format!("a condition has no keyword `{keyword}`; use {}", quoted(all())),
             })
         }
-    }
-}
-
-fn type_of(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
     }
 }
