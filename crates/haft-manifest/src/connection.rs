@@ -79,17 +79,16 @@ impl Connection {
     pub fn changed(&self, options: &RunOptions, project: &Project) -> Result<Self> {
         let mut project = project.clone();
         let (api, _) = self.model(&mut project.environment)?;
-        let model = options.model.as_deref().map(Environment::escape).unwrap_or_default();
-        let mut changed = Self {
-            first_api: self.first_api.clone().or(api.map(|api| api.to_string())),
-            is_fallback: options.base_url.is_none() && project.model.name.as_ref() != Some(&model),
-            model,
-            address: Address::Vendor,
-        };
-        changed.is_fallback = changed.fallback_entry(&project).is_some();
+        let name = options.model.as_deref().map(Environment::escape).unwrap_or_default();
+        let first_api = self.first_api.clone().or(api.map(|api| api.to_string()));
+        let is_fallback = options.base_url.is_none()
+            && project.model.name.as_ref() != Some(&name)
+            && fallback_named(&project, &name).is_some();
+        let mut changed = Self { model: name, address: Address::Vendor, first_api, is_fallback };
         project.model = changed.settings(&project);
-        let Self { model, address, .. } = Self::choose(options, &project)?;
-        changed = Self { model, address, ..changed };
+        let chosen = Self::choose(options, &project)?;
+        changed.model = chosen.model;
+        changed.address = chosen.address;
         let (new_api, _) = changed.model(&mut project.environment)?;
         let keeps_api = api.zip(new_api).is_some_and(|(old, new)| is_same_vendor(old, new));
         let is_placed = options.base_url.is_some() || changed.is_fallback;
@@ -99,13 +98,9 @@ impl Connection {
         Ok(changed)
     }
 
-    fn fallback_entry<'a>(&self, project: &'a Project) -> Option<&'a ModelSettings> {
-        let mut entries = project.fallbacks.iter();
-        entries.find(|entry| self.is_fallback && entry.name.as_ref() == Some(&self.model))
-    }
-
     fn settings(&self, project: &Project) -> ModelSettings {
-        let mut settings = self.fallback_entry(project).unwrap_or(&project.model).clone();
+        let entry = fallback_named(project, &self.model).filter(|_| self.is_fallback);
+        let mut settings = entry.unwrap_or(&project.model).clone();
         settings.api = settings.api.or_else(|| self.first_api.as_ref()?.parse().ok());
         settings
     }
@@ -170,6 +165,10 @@ impl Connection {
         }
         Ok(Arc::new(provider))
     }
+}
+
+fn fallback_named<'a>(project: &'a Project, model: &str) -> Option<&'a ModelSettings> {
+    project.fallbacks.iter().find(|entry| entry.name.as_deref() == Some(model))
 }
 
 /// Whether the manifest's address, key, headers and request fields are meant for this API.
